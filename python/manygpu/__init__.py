@@ -1,0 +1,47 @@
+"""manylinux for GPUs: architecture queries, and kernels for NVIDIA, AMD and the CPU."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # `typing` alone would triple the import time
+if TYPE_CHECKING:
+    from manygpu.arch import Target as Target
+    from manygpu.arch import compatibility as compatibility
+    from manygpu.arch import compiled_targets as compiled_targets
+    from manygpu.arch import devices as devices
+    from manygpu.arch import infer_device as infer_device
+    from manygpu.arch import infer_device_arch as infer_device_arch
+    from manygpu.arch import parse_targets as parse_targets
+    from manygpu.ops.cross_entropy import cross_entropy as cross_entropy
+    from manygpu.ops.cross_entropy import cross_entropy_with_grad as cross_entropy_with_grad
+
+# Names load on first use, so the tool works from a checkout that has no compiled module.
+_HOMES = {
+    "Target": "arch",
+    "compatibility": "arch",
+    "compiled_targets": "arch",
+    "devices": "arch",
+    "infer_device": "arch",
+    "infer_device_arch": "arch",
+    "parse_targets": "arch",
+    "cross_entropy": "ops.cross_entropy",
+    "cross_entropy_with_grad": "ops.cross_entropy",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    value: object
+    if name == "__version__":
+        value = import_module("importlib.metadata").version("manygpu")
+    elif name in _HOMES:
+        value = getattr(import_module(f"manygpu.{_HOMES[name]}"), name)
+    else:
+        raise AttributeError(f"module 'manygpu' has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,5 @@
+import sys
+
+from manygpu.cli import main
+
+sys.exit(main())

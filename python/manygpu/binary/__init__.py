@@ -1,0 +1,1 @@
+"""Reads wheels, ELF files, CUDA fatbins and HIP bundles, with no toolkit."""

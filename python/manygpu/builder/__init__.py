@@ -1,0 +1,1 @@
+"""Turns the matrix into a wheel and its report."""

@@ -1,0 +1,1 @@
+"""Pinned compilers and disassemblers, and the images and engines that run them."""
