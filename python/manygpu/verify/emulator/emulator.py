@@ -1,0 +1,60 @@
+"""Loads the stand-in HIP runtime into this process, as a GPU of one target."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from manygpu.arch import Target
+from manygpu.errors import BadInputError
+from manygpu.verify.emulator import native
+from manygpu.verify.emulator.loader import KernelLoader, processor_for
+
+# Wave instructions in one block: a few seconds of work, far more than a smoke case needs.
+_INSTRUCTION_LIMIT = 100_000_000
+
+
+class Emulator:
+    """The process has one emulated GPU: making another Emulator replaces it and its records."""
+
+    # The native side calls into the newest loader, so that one has to stay alive.
+    _callback: object = None
+
+    def __init__(
+        self,
+        target: Target,
+        progress: Callable[[str], None],
+        *,
+        instruction_limit: int = _INSTRUCTION_LIMIT,
+    ) -> None:
+        if target.vendor != "amd":
+            raise BadInputError(
+                f"{target} cannot be emulated, as only AMD code can. Name a gfx target."
+            )
+        self.target = target
+        self.runtime_path: Path = native.library_path()
+        self.runtime = native.load()
+        name, shared_memory = processor_for(target)
+        device = native.DeviceSpec(
+            name.encode(), target.warp_size, shared_memory, instruction_limit
+        )
+        callback = native.Loader(KernelLoader(target, progress))
+        self.runtime.manygpu_emulator_select(device, callback)
+        Emulator._callback = callback
+
+    def launched_kernels(self) -> set[str]:
+        """The mangled names of the kernels that ran to their end."""
+        return set(self.runtime.manygpu_emulator_launched().decode().split())
+
+    def take_fault(self) -> str | None:
+        """The first fault since the last call, which names the kernel and the instruction."""
+        return self.runtime.manygpu_emulator_take_fault().decode(errors="replace") or None
+
+    def executed_instructions(self) -> int:
+        return int(self.runtime.manygpu_emulator_executed())
+
+    def confine(self, address: int, size: int) -> None:
+        """Let kernels touch only these bytes of their allocation, so that reading a guard faults."""
+        if self.runtime.manygpu_emulator_confine(address, size) != 0:
+            raise BadInputError(
+                f"{size} bytes at {address:#x} are not inside one allocation. "
+                "Pass a part of what hipMalloc returned."
+            )
