@@ -1,0 +1,36 @@
+# What a GPU library needs from ROCm. ManygpuCuda.cmake defines the same names.
+
+# CMake's compiler check needs one target. Afterwards each source names its own.
+list(GET MANYGPU_TARGETS 0 CMAKE_HIP_ARCHITECTURES)
+enable_language(HIP)
+set(CMAKE_HIP_ARCHITECTURES OFF)
+set(MANYGPU_DEVICE_LANGUAGE HIP)
+
+if(NOT CMAKE_HIP_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR
+    "CMake took ${CMAKE_HIP_COMPILER} for '${CMAKE_HIP_COMPILER_ID}', not Clang, and would build "
+    "without optimisation. Its test program probably failed to link: see "
+    "${CMAKE_BINARY_DIR}/CMakeFiles/CMakeConfigureLog.yaml.")
+endif()
+
+function(_manygpu_use_runtime library)
+  target_compile_definitions(${library} PRIVATE MANYGPU_ROCM=1 __HIP_PLATFORM_AMD__=1)
+  target_include_directories(${library} SYSTEM PRIVATE "${CMAKE_HIP_COMPILER_ROCM_ROOT}/include")
+  set(options "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
+  if(MANYGPU_CODE_OBJECT_VERSION)
+    list(APPEND options "-mcode-object-version=${MANYGPU_CODE_OBJECT_VERSION}")
+  endif()
+  if(MANYGPU_BUNDLE_VERSION)
+    # clang takes the format from the environment. The definition makes ccache see it too.
+    list(APPEND options --offload-compress "-DMANYGPU_BUNDLE_VERSION=${MANYGPU_BUNDLE_VERSION}")
+    set_property(TARGET ${library} PROPERTY HIP_COMPILER_LAUNCHER
+      env "COMPRESSED_BUNDLE_FORMAT_VERSION=${MANYGPU_BUNDLE_VERSION}" ${CMAKE_HIP_COMPILER_LAUNCHER})
+  endif()
+  target_compile_options(${library} PRIVATE "$<$<COMPILE_LANGUAGE:HIP>:${options}>")
+endfunction()
+
+# The options that build one source for `targets`. `seed` stands in for a hash of its full path.
+function(_manygpu_device_options result targets seed)
+  list(TRANSFORM targets PREPEND "--offload-arch=")
+  set(${result} "-cuid=${seed}" ${targets} PARENT_SCOPE)
+endfunction()
