@@ -1,0 +1,81 @@
+"""One piece of device code: a cubin, a PTX text or an AMD code object."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from manygpu.binary import device_code
+from manygpu.binary.compression import Compression
+from manygpu.binary.limits import check_entries, check_piece
+from manygpu.binary.span import Span
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How code is stored, which decides the oldest runtime that can unpack it."""
+
+    compression: Compression | None = None
+    bundle_version: int | None = None  # of a compressed HIP bundle
+    concatenated: bool = False  # nvcc's --concat
+
+
+@dataclass(frozen=True, eq=False)
+class CodeObject:
+    target: str
+    unit: int  # which fatbin or bundle of its file: one for each translation unit
+    stored_size: int  # where several share one compressed stream, its share by inflated size
+    packing: Packing
+    _contents: Span = field(repr=False)
+    ptx_version: tuple[int, int] | None = None
+
+    @property
+    def vendor(self) -> str:
+        return "amd" if self.target.startswith("gfx") else "nvidia"
+
+    @property
+    def is_ptx(self) -> bool:
+        return self.target.startswith("compute_")
+
+    @property
+    def size(self) -> int:
+        return self._contents.size
+
+    def data(self) -> bytes:
+        """The inflated ELF file or PTX text."""
+        check_piece(self._contents.name, self.size)
+        data = self._contents.read(0, self.size, f"the code for {self.target}")
+        return data.rstrip(b"\0") if self.is_ptx else data
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        """Mangled names, sorted."""
+        return self.details.kernels
+
+    @cached_property
+    def details(self) -> device_code.Details:
+        if self.is_ptx:
+            return device_code.describe_ptx(self.data())
+        return device_code.describe_elf(self._contents, self.vendor)
+
+
+@dataclass
+class Contents:
+    """What the readers have found in one file so far."""
+
+    name: str
+    code: list[CodeObject] = field(default_factory=list)
+    unread: dict[str, None] = field(default_factory=dict)  # an ordered set
+    unit: int = -1
+    _entries: int = 0
+
+    def start_unit(self) -> None:
+        self.count_entry()
+        self.unit += 1
+
+    def count_entry(self) -> None:
+        self._entries += 1
+        check_entries(self.name, self._entries)
+
+    def note_unread(self, what: str) -> None:
+        self.unread[what] = None

@@ -1,0 +1,92 @@
+"""What a GPU library was meant to hold. It lies beside the library, so the audit knows which gaps
+in a kernel's targets are meant."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from manygpu.errors import BadInputError
+
+SUFFIX = ".manygpu.json"
+_SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    requires: tuple[str, ...]
+    targets: tuple[str, ...]
+    kernels: tuple[str, ...]  # mangled
+
+
+@dataclass(frozen=True)
+class Manifest:
+    library: str
+    file: str
+    vendor: str
+    toolchain: str
+    min_runtime: str | None
+    targets: tuple[str, ...]
+    sources: tuple[Source, ...]
+
+    @property
+    def file_name(self) -> str:
+        """The name of the manifest itself."""
+        return Path(self.file).stem + SUFFIX
+
+    def to_json(self) -> str:
+        return json.dumps({"schema": _SCHEMA, **asdict(self)}, indent=1) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, origin: str = "the manifest") -> Manifest:
+        try:
+            return cls._from_document(json.loads(text))
+        except (ValueError, RecursionError) as error:
+            raise BadInputError(
+                f"{origin} is not a valid manifest: {error}; build the wheel again"
+            ) from None
+
+    @classmethod
+    def _from_document(cls, document: Any) -> Manifest:
+        if (schema := _field(document, "schema", int)) != _SCHEMA:
+            raise ValueError(f"its schema is {schema}, and this manygpu reads {_SCHEMA}")
+        has_runtime = document.get("min_runtime") is not None
+        return cls(
+            library=_field(document, "library", str),
+            file=_field(document, "file", str),
+            vendor=_field(document, "vendor", str),
+            toolchain=_field(document, "toolchain", str),
+            min_runtime=_field(document, "min_runtime", str) if has_runtime else None,
+            targets=_names(document, "targets"),
+            sources=tuple(
+                Source(
+                    path=_field(source, "path", str),
+                    requires=_names(source, "requires"),
+                    targets=_names(source, "targets"),
+                    kernels=_names(source, "kernels"),
+                )
+                for source in _field(document, "sources", list)
+            ),
+        )
+
+
+def manifests_in(folder: Path) -> list[Manifest]:
+    """Every manifest in a folder or below it."""
+    paths = sorted(folder.rglob("*" + SUFFIX))
+    return [Manifest.from_json(path.read_bytes(), str(path)) for path in paths]
+
+
+def _field(table: Any, key: str, kind: type) -> Any:
+    if not isinstance(table, dict) or not isinstance(table.get(key), kind):
+        raise ValueError(f"{key!r} is missing or is not of type {kind.__name__}")
+    return table[key]
+
+
+def _names(table: Any, key: str) -> tuple[str, ...]:
+    names = tuple(_field(table, key, list))
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{key!r} holds something other than names")
+    return names
