@@ -42,6 +42,23 @@ def check_buildable(
         )
 
 
+def check_runtime(target: Target, runtime: Version, *, cuda: Version | None = None) -> None:
+    """Raise if this version of ROCm, or the driver of this CUDA version, cannot load the code."""
+    if target.is_generic and runtime < GENERIC_RUNTIME:
+        needed, what = GENERIC_RUNTIME, f"{target}, a generic target,"
+    elif target.vendor == "nvidia":
+        # A driver loads the cubins of every toolkit of its major version.
+        toolkit = cuda or _known_entry(target).first_compiler
+        needed, what = (toolkit[0], 0), f"{target} from CUDA {format_version(toolkit)}"
+    else:
+        return
+    if runtime < needed:
+        raise BadInputError(
+            f"{what} needs runtime {format_version(needed)}, and min-runtime is "
+            f"{format_version(runtime)}; raise min-runtime, or build what that runtime can load"
+        )
+
+
 def check_together(targets: Sequence[Target]) -> None:
     """Raise if the compiler refuses two of these targets in one library."""
     for first, second in combinations(targets, 2):
