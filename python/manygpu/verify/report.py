@@ -1,0 +1,142 @@
+"""report.json: how far each target of one wheel has been proven."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Literal, get_args
+
+from manygpu.errors import BadInputError, CannotRunError
+
+SCHEMA = 1
+Evidence = Literal["compiled", "inspected", "emulated", "ran"]
+LEVELS: tuple[Evidence, ...] = get_args(Evidence)  # weakest first
+
+
+@dataclass
+class Report:
+    """Holds the JSON document itself, so that keys from a later release survive an edit."""
+
+    document: dict[str, Any]
+
+    @classmethod
+    def of_wheel(cls, wheel: Path) -> Report:
+        """Start a report in which every target of the wheel's manifests is `compiled`."""
+        libraries, targets = [], []
+        with zipfile.ZipFile(wheel) as archive:
+            for member in sorted(archive.namelist()):
+                if not member.endswith(".manygpu.json"):
+                    continue
+                manifest = json.loads(archive.read(member))
+                name = manifest["library"]
+                with archive.open(str(PurePosixPath(member).with_name(manifest["file"]))) as file:
+                    libraries.append({"name": name, "sha256": _digest(file)})
+                targets += [
+                    {"library": name, "target": target, "evidence": "compiled"}
+                    for target in manifest["targets"]
+                ]
+        identity = {"name": wheel.name, "sha256": sha256(wheel)}
+        return cls(
+            {"schema": SCHEMA, "wheel": identity, "libraries": libraries, "targets": targets}
+        )
+
+    @property
+    def library_hashes(self) -> dict[str, str]:
+        return {row["name"]: row["sha256"] for row in self.document["libraries"]}
+
+    @property
+    def evidence(self) -> dict[tuple[str, str], Evidence]:
+        """The level of each (library, target), in the report's order."""
+        return {
+            (row["library"], row["target"]): row["evidence"] for row in self.document["targets"]
+        }
+
+    def raise_evidence(self, library: str, target: str, level: Evidence) -> None:
+        row = self._row(library, target)
+        row["evidence"] = max(row["evidence"], level, key=LEVELS.index)
+
+    def lower_evidence(self, library: str, target: str, level: Evidence) -> None:
+        row = self._row(library, target)
+        row["evidence"] = min(row["evidence"], level, key=LEVELS.index)
+
+    def _row(self, library: str, target: str) -> dict[str, Any]:
+        rows: list[dict[str, Any]] = self.document["targets"]
+        for row in rows:
+            if (row["library"], row["target"]) == (library, target):
+                return row
+        raise BadInputError(
+            f"the report lists no target {target} in library {library}; build again for a new one"
+        )
+
+
+def read_report(path: Path) -> Report:
+    advice = "pass the report.json that `manygpu build` wrote"
+    try:
+        report = Report(json.loads(path.read_bytes()))
+        if (schema := report.document["schema"]) != SCHEMA:
+            raise ValueError(f"its schema is {schema!r}, and this release reads {SCHEMA}")
+        for (library, target), level in report.evidence.items():
+            if level not in LEVELS:
+                raise ValueError(f"{target} has the unknown evidence {level!r}")
+            if library not in report.library_hashes:
+                raise ValueError(f"library {library!r} has no hash")
+        report.library_hashes  # noqa: B018 (a report with no targets needs the key too)
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}; {advice}") from None
+    except KeyError as error:
+        raise BadInputError(f"{path} is not a report: it lacks {error}; {advice}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise BadInputError(f"{path} is not a report: {error}; {advice}") from None
+    return report
+
+
+def write_report(report: Report, path: Path) -> None:
+    """Replace the file in one step: a reader sees the old report or the new, never a part."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        try:
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(json.dumps(report.document, indent=2) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CannotRunError(
+            f"cannot write {path}: {error.strerror}; make room in its folder or make it writable"
+        ) from None
+
+
+@contextmanager
+def editing_report(path: Path) -> Iterator[Report]:
+    """Read, change and write a report, with other editors held off meanwhile."""
+    # The file itself is replaced, so its folder carries the lock.
+    folder = os.open(path.resolve().parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        report = read_report(path)
+        yield report
+        write_report(report, path)
+    finally:
+        os.close(folder)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return _digest(file)
+
+
+def _digest(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while block := file.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()

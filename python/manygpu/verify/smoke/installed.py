@@ -1,0 +1,44 @@
+"""The GPU libraries of an installed project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from manygpu.arch import Target
+from manygpu.arch.compatible import compatibility, load_order
+from manygpu.errors import CannotRunError
+from manygpu.verify.manifest import Manifest
+from manygpu.verify.smoke.memory import Gpu
+from manygpu.verify.smoke.process import Workers
+
+
+@dataclass(frozen=True)
+class InstalledLibrary:
+    name: str
+    path: Path
+    targets: tuple[Target, ...]
+
+
+def installed_libraries(workers: Workers) -> list[InstalledLibrary]:
+    transcript = workers.run("manifests")
+    if transcript.mishap:
+        raise CannotRunError(f"the smoke worker {transcript.mishap}")
+    return [_library(Path(path)) for path in transcript.answer]
+
+
+def _library(manifest_path: Path) -> InstalledLibrary:
+    manifest = Manifest.from_json(manifest_path.read_bytes(), str(manifest_path))
+    path = (manifest_path.parent / manifest.file).resolve()
+    return InstalledLibrary(manifest.library, path, tuple(map(Target.parse, manifest.targets)))
+
+
+def built_targets(libraries: Iterable[InstalledLibrary]) -> list[Target]:
+    return list(dict.fromkeys(target for library in libraries for target in library.targets))
+
+
+def loaded_target(built: Iterable[Target], gpu: Gpu) -> Target | None:
+    """The one target whose code this GPU runs, though others may fit it too."""
+    fitting = [target for target in built if compatibility(target, gpu.target)]
+    return min(fitting, key=load_order, default=None)

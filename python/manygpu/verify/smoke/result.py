@@ -1,0 +1,14 @@
+"""What a smoke test found at one place."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class SmokeResult:
+    target: str  # the code under test; "cpu" for the CPU
+    status: Literal["passed", "failed", "not run"]
+    evidence: Literal["ran", "emulated"] | None
+    detail: str
+    libraries: tuple[str, ...] = ()  # the libraries whose code for `target` was under test
+    emulated: bool = False
