@@ -25,6 +25,7 @@ class Entry:
     family: str
     warp_size: int
     shared_memory: int
+    cores_per_unit: int
     capabilities: frozenset[str]
     settings: tuple[str, ...]
     runs_on: tuple[str, ...]  # plain NVIDIA code reaches further, by the rules in compatible.py
@@ -49,6 +50,7 @@ def _entry(name: str, vendor: str, row: dict[str, Any]) -> Entry:
         family=row["family"],
         warp_size=family["warp_size"],
         shared_memory=row["shared_kib"] * 1024,
+        cores_per_unit=row.get("cores", 128) if vendor == "nvidia" else 0,
         capabilities=frozenset(own | implied),
         settings=tuple(row.get("settings", ())),
         runs_on=tuple(row.get("runs_on", [name])),

@@ -21,7 +21,7 @@ def catalog_header() -> str:
     bits = _lines(f"inline constexpr uint64_t {name} = {_mask([name])};" for name in CAPABILITIES)
     rows = _lines(
         f'    {{"{entry.name}", Family::{identifier(entry.family)}, {entry.warp_size}, '
-        f"{entry.shared_memory}, {_mask(entry.capabilities)}}},"
+        f"{entry.shared_memory}, {_mask(entry.capabilities)}, {entry.cores_per_unit}}},"
         for entry in PROCESSORS.values()
     )
     return f"""{_PREAMBLE}
@@ -41,6 +41,7 @@ struct Processor {{
   int warp_size;
   int shared_memory;      // the most that one block can get, in bytes
   uint64_t capabilities;  // of code built for `name`, with no suffix
+  int cores_per_unit;     // CUDA cores to a multiprocessor; 0 for AMD
 }};
 
 inline constexpr Processor kProcessors[] = {{

@@ -12,7 +12,7 @@ from manygpu.arch.target import Target
 from manygpu.errors import CannotRunError
 
 # Each label, with the parts of a lower-cased device name that give it.
-_NAME_LABELS = {
+_NAME_LABELS: dict[str, dict[str, tuple[str, ...]]] = {
     "xpu": {"pvc": ("max", "pvc", "ponte"), "arc": ("arc", "battlemage", "alchemist")},
     "npu": {"ascend910": ("910",), "ascend310": ("310",)},
 }

@@ -58,9 +58,8 @@ def compiled_targets() -> list[Target]:
     return list(dict.fromkeys(targets))
 
 
-def survey(root: str = "") -> Survey:
-    """`root` stands in for `/` above /sys and /dev."""
-    found = _core().devices(root)
+def survey() -> Survey:
+    found = _core().devices()
     return Survey(
         tuple(map(_surveyed_gpu, found["gpus"])),
         found["nvidia_driver"] or None,

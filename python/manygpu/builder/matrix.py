@@ -162,7 +162,7 @@ def _library(name: str, settings: object) -> Library:
 
 
 def _targets(value: object) -> tuple[Target, ...]:
-    items = value if isinstance(value, list) else [value]
+    items: list[Any] = value if isinstance(value, list) else [value]
     for item in items:
         if not isinstance(item, str):
             raise BadInputError(
