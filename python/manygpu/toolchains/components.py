@@ -1,0 +1,76 @@
+"""Components: the recipes in packages.toml, with the files that packages.lock pins for them."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+RECIPES = Path(__file__).with_name("packages.toml")
+LOCK = Path(__file__).with_name("packages.lock")
+
+_LAYOUT = 1  # raise it when the same packages are unpacked in a new way
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    source: str  # "conda", "debian" or "wheels"
+    path: str  # below the mirror's root; for a wheel, its file name
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str
+    files: tuple[PinnedFile, ...]
+    home: Path
+    site: str
+    omit: tuple[str, ...]
+    keep: tuple[str, ...]
+    links: Mapping[str, str]
+
+    @property
+    def digest(self) -> str:
+        hashes = sorted(file.sha256 for file in self.files)
+        layout = (_LAYOUT, str(self.home), self.site, self.omit, self.keep, self.links)
+        return digest_of(hashes, layout)
+
+
+def digest_of(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@cache
+def recipes() -> dict[str, Any]:
+    return tomllib.loads(RECIPES.read_text(encoding="utf-8"))
+
+
+@cache
+def component_named(name: str) -> Component:
+    recipe = recipes()[name]
+    pinned = json.loads(LOCK.read_text(encoding="utf-8"))[name]
+    return Component(
+        name=name,
+        files=tuple(
+            PinnedFile(source, path, sha256)
+            for source, files in pinned.items()
+            for path, sha256 in files.items()
+        ),
+        home=Path(recipe.get("home", f"/opt/manygpu/{name}")),
+        site=recipe.get("site", "."),
+        omit=tuple(recipe.get("omit", ())),
+        keep=tuple(recipe.get("keep", ())),
+        links=recipe.get("links", {}),
+    )

@@ -1,0 +1,16 @@
+"""The vendors' disassemblers, fetched into the cache on first use."""
+
+from pathlib import Path
+
+from manygpu.toolchains.components import component_named
+from manygpu.toolchains.environment import Progress
+from manygpu.toolchains.store import unpacked
+
+
+def llvm_objdump(progress: Progress) -> Path:
+    """LLVM 22's, which reads every AMD target."""
+    return unpacked(component_named("llvm-objdump"), progress) / "bin/llvm-objdump-22"
+
+
+def nvdisasm(progress: Progress) -> Path:
+    return unpacked(component_named("nvdisasm"), progress) / "nvidia/cu13/bin/nvdisasm"
