@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from manygpu.binary.code import CodeObject, Contents, Packing
+from manygpu.binary.code import CodeObject, Contents, Packing, Unread
 from manygpu.binary.compression import Compression, inflate, inflated
 from manygpu.binary.span import Span
 
@@ -18,7 +18,10 @@ _COMPRESSED = Struct("<4xHH")
 _SIZES = {2: Struct("<8xII8x"), 3: Struct("<8xQQ8x")}  # by version: stored, inflated
 _METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
 _LONGEST_INDEX = 1 << 16  # room for some 900 targets
-_TARGET = re.compile(r"-(gfx[0-9a-z-]+)((?::\w+[+-])*)\Z")
+_TARGET = re.compile(
+    r"amdhsa--?(gfx[1-9]\d?(?:\d[0-9a-f]|(?:-\d)?-generic))((?::(?:sramecc|xnack)[+-]){0,2})(?![:0-9a-z-])",
+    re.ASCII,
+)
 _LONGEST_ID = 256
 
 
@@ -41,10 +44,16 @@ def read_bundles(span: Span, found: Contents) -> None:
         elif magic.startswith(COMPRESSED_MAGIC):
             size = _read_compressed(rest, found)
         else:
-            found.note_unread("HIP code in a layout that manygpu does not know")
+            found.note_unread(Unread.unknown("amd", "HIP code that is not an offload bundle"))
         if size is None:
             return
         offset += size
+
+
+def target_in(text: str) -> str | None:
+    """The canonical target in text that holds a triple such as amdgcn-amd-amdhsa--gfx942:xnack-."""
+    match = _TARGET.search(text)
+    return ":".join([match[1], *sorted(match[2].split(":")[1:])]) if match else None
 
 
 def _read_plain(bundle: Span, found: Contents) -> int:
@@ -57,14 +66,13 @@ def _read_plain(bundle: Span, found: Contents) -> int:
 def _read_compressed(bundle: Span, found: Contents) -> int | None:
     version, method = bundle.unpack(_COMPRESSED, 0, "a compressed bundle's header")
     if version not in _SIZES or method not in _METHODS:
-        found.note_unread(
-            f"a compressed HIP bundle of version {version} and method {method}, "
-            "which manygpu does not know"
-        )
+        what = f"a compressed HIP bundle of version {version} and method {method}"
+        found.note_unread(Unread.unknown("amd", what))
         return None
     header, compression = _SIZES[version], _METHODS[method]
     size, inflated_size = bundle.unpack(header, 0, "a compressed bundle's header")
     stored = bundle.part(header.size, size - header.size, "a compressed bundle")
+    found.count_inflated(inflated_size)
     head = inflate(stored, compression, min(inflated_size, _LONGEST_INDEX))
     if not head.startswith(MAGIC):
         raise bundle.corrupt("a compressed bundle holds no bundle")
@@ -92,16 +100,15 @@ def _add(
 ) -> None:
     parts = [bundle.part(entry.offset, entry.size, "a bundle's entry") for entry in entries]
     total = sum(part.size for part in parts)
-    if total > max(entry.offset + entry.size for entry in entries or [_Entry("", 0, 0)]):
+    if total > max((entry.offset + entry.size for entry in entries), default=0):
         raise bundle.corrupt("a bundle's entries overlap")
     for entry, part in zip(entries, parts, strict=True):
         if entry.id.startswith("host-") or not entry.size:
             continue
-        if match := _TARGET.search(entry.id):
-            target = ":".join([match[1], *sorted(match[2].split(":")[1:])])
+        if target := target_in(entry.id):
             share = entry.size if stored is None else stored * entry.size // total
             found.code.append(CodeObject(target, found.unit, share, packing, part))
         elif "spirv" in entry.id:
-            found.note_unread("SPIR-V, which the HIP runtime compiles when it loads")
+            found.note_unread(Unread("amd", "SPIR-V, which is compiled as it loads", "dynamic"))
         else:
-            found.note_unread(f"code for {entry.id}, which manygpu does not know")
+            found.note_unread(Unread.unknown("amd", f"a bundle entry named {entry.id!a}"))

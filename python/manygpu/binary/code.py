@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
+from manygpu.arch.target import Target
 from manygpu.binary import device_code
 from manygpu.binary.compression import Compression
-from manygpu.binary.limits import check_entries, check_piece
+from manygpu.binary.limits import CODE_RATIO, check_entries, check_inflation, check_piece
 from manygpu.binary.span import Span
+
+
+def as_target(text: str) -> Target:
+    """Unlike `Target.parse`, this takes any name that a reader gave, however odd."""
+    name, *features = text.split(":")
+    return Target(name, tuple(features))
 
 
 @dataclass(frozen=True)
@@ -59,15 +67,32 @@ class CodeObject:
         return device_code.describe_elf(self._contents, self.vendor)
 
 
+@dataclass(frozen=True)
+class Unread:
+    """Device code that a file has, and whose targets or kernels we cannot list."""
+
+    vendor: str | None  # None where it could be either
+    what: str
+    # hidden: the file's own kernels are among it. dynamic: it is chosen or compiled at run time.
+    # unlinked: no GPU runs it as it is.
+    kind: Literal["hidden", "dynamic", "unlinked"] = "hidden"
+
+    @classmethod
+    def unknown(cls, vendor: str | None, what: str) -> Unread:
+        return cls(vendor, f"{what}, a layout that manygpu does not know")
+
+
 @dataclass
 class Contents:
     """What the readers have found in one file so far."""
 
     name: str
+    file_size: int
     code: list[CodeObject] = field(default_factory=list)
-    unread: dict[str, None] = field(default_factory=dict)  # an ordered set
+    unread: dict[Unread, None] = field(default_factory=dict)  # an ordered set
     unit: int = -1
     _entries: int = 0
+    _inflated_size: int = 0
 
     def start_unit(self) -> None:
         self.count_entry()
@@ -77,5 +102,9 @@ class Contents:
         self._entries += 1
         check_entries(self.name, self._entries)
 
-    def note_unread(self, what: str) -> None:
-        self.unread[what] = None
+    def count_inflated(self, size: int) -> None:
+        self._inflated_size += size
+        check_inflation(self.name, self.file_size, self._inflated_size, CODE_RATIO)
+
+    def note_unread(self, unread: Unread) -> None:
+        self.unread[unread] = None

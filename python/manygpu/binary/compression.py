@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
-import lz4.block
+import lz4.block  # type: ignore[import-untyped]
 import zstandard
 
 from manygpu.binary.limits import check_piece

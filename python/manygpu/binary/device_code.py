@@ -20,7 +20,6 @@ _PTX_ENTRY = re.compile(rb"\.entry\s+([\w$%]+)")
 _CUDA_RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,2})")
 _CLANG = re.compile(rb"clang version (\d{1,3}(?:\.\d{1,3}){0,2})")
 _ROCM_RELEASE = re.compile(rb"roc-(\d{1,2}\.\d{1,2}\.\d{1,2})")
-_HEAD = 4096
 
 
 @dataclass(frozen=True)
@@ -76,20 +75,15 @@ def _amd_kernels(elf: Elf) -> tuple[str, ...]:
     return tuple(sorted(n.removesuffix(_DESCRIPTOR) for n in names if n.endswith(_DESCRIPTOR)))
 
 
-def _head_of(elf: Elf, section_name: str) -> bytes:
-    sections = elf.named(section_name)
-    return elf.contents(sections[0]).peek(0, _HEAD) if sections else b""
-
-
 def _cuda_version(elf: Elf) -> tuple[int, int] | None:
-    if release := _CUDA_RELEASE.search(_head_of(elf, ".note.nv.tkinfo")):
+    if release := _CUDA_RELEASE.search(elf.head_of(".note.nv.tkinfo")):
         return int(release[1]), int(release[2])
     # Before that note, the ELF version field held the toolkit's: 124 for 12.4.
     return divmod(elf.version, 10) if 50 <= elf.version < 200 else None
 
 
 def _clang(elf: Elf) -> str | None:
-    comment = _head_of(elf, ".comment")
+    comment = elf.head_of(".comment")
     if not (clang := _CLANG.search(comment)):
         return None
     rocm = _ROCM_RELEASE.search(comment)

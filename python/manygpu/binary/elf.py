@@ -50,6 +50,9 @@ class Strings:
             raise self._span.corrupt("a name lies outside its string table or overlaps others")
         return self._table[offset:end].decode(errors="backslashreplace")
 
+    def __contains__(self, text: bytes) -> bool:
+        return text in self._table
+
     def is_named(self, offset: int, name: bytes) -> bool:
         return self._table.startswith(name, offset)
 
@@ -88,6 +91,11 @@ class Elf:
 
     def name_of(self, section: Section) -> str:
         return self._names.at(section.name_offset)
+
+    def head_of(self, name: str, size: int = 4096) -> bytes:
+        """The start of a section, or nothing if there is none of that name."""
+        sections = self.named(name)
+        return self.contents(sections[0]).peek(0, size) if sections else b""
 
     def first_of_type(self, kind: int) -> Section | None:
         return next((each for each in self.sections if each.type == kind), None)

@@ -3,7 +3,7 @@
 from struct import Struct
 from typing import NamedTuple
 
-from manygpu.binary.code import CodeObject, Contents, Packing
+from manygpu.binary.code import CodeObject, Contents, Packing, Unread
 from manygpu.binary.compression import Compression, inflated
 from manygpu.binary.span import Span
 
@@ -13,8 +13,7 @@ _HEADER = Struct("<4xHHQ")
 _ENTRY = Struct("<HHIQIIHHI8xQ8xQ")
 _GROUP = Struct("<II")
 
-_PTX, _CUBIN, _CONCATENATED = 0x1, 0x2, 0x100
-_INTERMEDIATE = {0x8: "LTO IR", 0x10: "Mercury code", 0x80: "Tile IR"}
+_PTX, _CUBIN, _LTO_IR, _TILE_IR, _CONCATENATED = 0x1, 0x2, 0x8, 0x80, 0x100
 _ZLIB, _LZ4, _ZSTD = 0x1000, 0x2000, 0x8000
 _ARCHITECTURE_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 
@@ -52,11 +51,11 @@ def read_fatbins(span: Span, found: Contents) -> None:
     offset = 0
     while (offset := span.skip_padding(offset)) < span.size:
         if span.peek(offset, len(MAGIC)) != MAGIC:
-            found.note_unread("CUDA code in a layout that manygpu does not know")
+            found.note_unread(Unread.unknown("nvidia", "CUDA code that is not a fatbin"))
             return
         version, header_size, size = span.unpack(_HEADER, offset, "a fatbin header")
         if version != 1:
-            found.note_unread(f"a CUDA fatbin of version {version}, which manygpu does not know")
+            found.note_unread(Unread.unknown("nvidia", f"a CUDA fatbin of version {version}"))
             return
         if header_size < _HEADER.size:
             raise span.corrupt("a fatbin header is too short")
@@ -74,6 +73,7 @@ def _read_entries(fatbin: Span, found: Contents) -> None:
         contents = fatbin.part(offset + entry.header_size, entry.size, "a fatbin entry")
         if compression := entry.compression:
             stored = contents.part(0, entry.compressed_size, "a compressed fatbin entry")
+            found.count_inflated(entry.inflated_size)
             contents = inflated(stored, compression, entry.inflated_size)
         if entry.kind == _CONCATENATED:
             table = fatbin.part(offset + _ENTRY.size, entry.header_size - _ENTRY.size, "a group")
@@ -91,7 +91,7 @@ def _read_group(group: _Entry, table: Span, contents: Span, found: Contents) -> 
     for _ in range(count):
         entry = _Entry._make(table.unpack(_ENTRY, offset, "a group of fatbin entries"))
         if entry.header_size < end or entry.compression:
-            found.note_unread("concatenated CUDA code in a layout that manygpu does not know")
+            found.note_unread(Unread.unknown("nvidia", "nested groups of fatbin entries"))
             return
         part = contents.part(entry.header_size, entry.size, "a concatenated fatbin entry")
         _add(entry, part, group.size * entry.size // max(contents.size, 1), packing, found)
@@ -110,9 +110,13 @@ def _header_size_in_group(entry: _Entry, table: Span, offset: int) -> int:
 def _add(entry: _Entry, contents: Span, stored: int, packing: Packing, found: Contents) -> None:
     found.count_entry()
     if entry.kind in (_PTX, _CUBIN):
+        if not 20 <= entry.architecture < 1000:
+            raise contents.corrupt(f"a fatbin entry is for architecture {entry.architecture}")
         version = (entry.major, entry.minor) if entry.kind == _PTX else None
         found.code.append(CodeObject(entry.target, found.unit, stored, packing, contents, version))
-    elif entry.kind in _INTERMEDIATE:
-        found.note_unread(f"{_INTERMEDIATE[entry.kind]} for {entry.target}")
+    elif entry.kind == _LTO_IR:
+        found.note_unread(Unread("nvidia", f"LTO IR for {entry.target}", "unlinked"))
+    elif entry.kind == _TILE_IR:
+        found.note_unread(Unread("nvidia", "Tile IR, which is compiled as it loads", "dynamic"))
     else:
-        found.note_unread(f"a fatbin entry of kind {entry.kind:#x}, which manygpu does not know")
+        found.note_unread(Unread.unknown("nvidia", f"a fatbin entry of kind {entry.kind:#x}"))

@@ -1,0 +1,61 @@
+"""The oldest CUDA or ROCm release, and the lowest NVIDIA driver, that read a piece of code."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from manygpu.arch.catalog import CUBIN_DRIVERS, PTX_DRIVERS
+from manygpu.arch.versions import Version, format_version
+from manygpu.binary.code import CodeObject
+
+ZSTD_DRIVER = 550
+
+# By format version: the first ROCm release known to read it.
+_CODE_OBJECTS = {4: (4, 1), 5: (5, 2), 6: (6, 4)}
+_COMPRESSED_BUNDLES = {2: (6, 2), 3: (7, 1)}
+_ZSTD_CUDA = (12, 4)
+_CONCAT_CUDA = (13, 4)  # the first toolkit that writes it
+# PTX ISA x.y came with CUDA (x+4).y, but for the two releases that shared 8.5.
+_SHIFTED_ISAS = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
+
+
+@dataclass(frozen=True)
+class Need:
+    platform: str  # CUDA or ROCm
+    release: Version
+    cause: str
+
+
+def runtime_needs(code: CodeObject) -> Iterator[Need]:
+    """One for each format that the code uses. Reads the code object."""
+    packing = code.packing
+    if code.vendor == "amd":
+        if version := packing.bundle_version:
+            yield Need("ROCm", _COMPRESSED_BUNDLES[version], f"compressed bundle v{version}")
+        version = code.details.code_object_version or 0
+        if known := [release for each, release in _CODE_OBJECTS.items() if each <= version]:
+            yield Need("ROCm", max(known), f"code object v{version}")
+        return
+    if packing.concatenated:
+        yield Need("CUDA", _CONCAT_CUDA, "concatenated fatbin entries")
+    if packing.compression == "zstd":
+        yield Need("CUDA", _ZSTD_CUDA, "zstd compression")
+    if code.ptx_version:
+        yield Need(
+            "CUDA", cuda_of_ptx(code.ptx_version), f"PTX ISA {format_version(code.ptx_version)}"
+        )
+    elif toolkit := code.details.cuda_version:
+        yield Need("CUDA", (toolkit[0], 0), f"cubins from CUDA {toolkit[0]}")
+
+
+def cuda_of_ptx(isa: tuple[int, int]) -> Version:
+    return _SHIFTED_ISAS.get(isa, (isa[0] + 4, isa[1]))
+
+
+def cubin_driver(toolkit: Version) -> int:
+    return max((first for major, first in CUBIN_DRIVERS.items() if major <= toolkit[0]), default=0)
+
+
+def ptx_driver(isa: Version) -> tuple[int, bool]:
+    """The lowest driver, and False if the ISA is so new that we only know it is a later one."""
+    known = [first for each, first in PTX_DRIVERS.items() if each <= isa]
+    return max(known, default=0), isa <= max(PTX_DRIVERS)

@@ -1,0 +1,99 @@
+"""manygpu audit"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from manygpu.arch import parse_targets
+from manygpu.builder.matrix import Library, load_matrix
+from manygpu.cli.output import print_line, print_table
+from manygpu.errors import BadInputError, CheckFailedError
+from manygpu.verify.audit import Audit, audit_wheel
+from manygpu.verify.wording import count, format_size, one_line
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+_UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("wheel", type=Path, metavar="WHEEL")
+    parser.add_argument(
+        "--targets",
+        metavar="LIST",
+        help="the targets that every kernel must have (default: this project's matrix)",
+    )
+    parser.add_argument(
+        "--max-size",
+        metavar="SIZE",
+        default="100MiB",
+        help="the wheel's size budget, such as 15MB (default: %(default)s, PyPI's usual limit)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    wheel: Path = arguments.wheel
+    targets = None if arguments.targets is None else parse_targets(arguments.targets)
+    libraries = () if targets else _matrix_libraries(wheel)
+    audit = audit_wheel(wheel, targets, libraries=libraries, max_size=_size(arguments.max_size))
+    _print_rows(audit)
+    for problem in audit.problems:
+        print_line("problem: " + problem.replace("\n", "\\n"))
+    if audit.problems:
+        raise CheckFailedError(f"{wheel.name} fails: {count(len(audit.problems), 'problem')}")
+    if targets or libraries:
+        print_line(f"{wheel.name} passes: it holds {'those targets' if targets else 'the matrix'}")
+    elif audit.rows:
+        print_line(f"{wheel.name} passes on its own targets; give --targets to require others")
+    else:
+        print_line(f"{wheel.name} passes with no device code; give --targets to require some")
+    return 0
+
+
+def _matrix_libraries(wheel: Path) -> tuple[Library, ...]:
+    """This project's matrix, unless the wheel is another project's or a partial one."""
+    project = _pyproject()
+    tools, details = project.get("tool"), project.get("project")
+    if not isinstance(tools, dict) or "manygpu" not in tools:
+        return ()
+    name, _, rest = wheel.name.partition("-")
+    own_name = details.get("name", name) if isinstance(details, dict) else name
+    is_partial = "+" in rest.partition("-")[0]
+    if is_partial or canonicalize_name(name) != canonicalize_name(str(own_name)):
+        return ()
+    return load_matrix(Path()).libraries
+
+
+def _pyproject() -> dict[str, object]:
+    path = Path("pyproject.toml")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise BadInputError(f"cannot read {path} ({error}); mend it, or give --targets") from None
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([a-z]*)", text.strip().lower())
+    if not match or match[2] not in _UNITS:
+        raise BadInputError(f"--max-size {text!r} is not a size; write one such as 15MB or 2GiB")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def _print_rows(audit: Audit) -> None:
+    if audit.rows:
+        print_table(
+            ["library", "target", "kernels", "size"],
+            [
+                [one_line(row.library), row.target, f"{row.kernels:,}", format_size(row.size)]
+                for row in audit.rows
+            ],
+        )
