@@ -1,0 +1,67 @@
+"""Runs the vendor's disassembler on a code object, and keeps the listing by content."""
+
+import hashlib
+import json
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import zstandard
+
+from manygpu.errors import CannotRunError
+from manygpu.resources import cache_dir
+from manygpu.toolchains import disassemblers
+from manygpu.toolchains.environment import Progress
+from manygpu.verify.instructions.instruction import Isa
+from manygpu.verify.instructions.listings import Listing, amdgcn_listing, ptx_listing, sass_listing
+
+_LISTING_FORMAT = 1  # part of the cache's key: raise it when listings.py reads differently
+_KEPT_LISTINGS = 500
+
+
+def disassemble(code: bytes, isa: Isa, progress: Progress) -> Listing:
+    if isa == "ptx":
+        return ptx_listing(code.decode(errors="replace"))
+    if isa == "amdgcn":
+        command = [str(disassemblers.llvm_objdump(progress)), "-d", "--no-leading-addr"]
+    else:
+        command = [str(disassemblers.nvdisasm(progress)), "--print-code", "--no-dataflow"]
+    key = hashlib.sha256(repr((_LISTING_FORMAT, command)).encode() + code).hexdigest()
+    path = cache_dir() / "listings" / key
+    with suppress(OSError, ValueError, zstandard.ZstdError):
+        return dict(json.loads(zstandard.decompress(path.read_bytes())))
+    text = _run(command, code)
+    listing = amdgcn_listing(text) if isa == "amdgcn" else sass_listing(text)
+    with suppress(OSError):  # a full or read-only cache costs time, nothing else
+        _keep(listing, path)
+    return listing
+
+
+def _run(command: list[str], code: bytes) -> str:
+    tool = Path(command[0]).name
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(code)
+        file.flush()
+        try:
+            done = subprocess.run([*command, file.name], capture_output=True)
+        except OSError as error:
+            raise CannotRunError(
+                f"cannot start {command[0]}: {error.strerror}; delete it to have it fetched again"
+            ) from None
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip()[:300]
+        raise CannotRunError(
+            f"{tool} cannot read a code object ({complaint}); it may come from a newer compiler"
+        )
+    return done.stdout.decode(errors="replace")
+
+
+def _keep(listing: Listing, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(zstandard.compress(json.dumps(listing).encode()))
+    Path(draft.name).replace(path)
+    by_age = sorted(path.parent.iterdir(), key=lambda each: each.stat().st_mtime)
+    for old in by_age[:-_KEPT_LISTINGS]:
+        old.unlink()
