@@ -17,6 +17,7 @@ _NAME_LABELS: dict[str, dict[str, tuple[str, ...]]] = {
     "npu": {"ascend910": ("910",), "ascend310": ("310",)},
 }
 _INTEL_PCI_VENDOR = "0x8086"
+_ROOT = Path("/")
 
 
 @cache
@@ -64,13 +65,13 @@ def _gpus() -> list[Device]:
 
 def _worth_asking_torch(kind: str) -> bool:
     """Importing PyTorch takes seconds, so do it only where the hardware may be there."""
-    return "torch" in sys.modules or _has_hardware(kind, Path("/"))
+    return "torch" in sys.modules or _has_hardware(kind)
 
 
-def _has_hardware(kind: str, root: Path) -> bool:
+def _has_hardware(kind: str) -> bool:
     if kind == "npu":
-        return any(root.glob("dev/davinci*"))
-    vendors = root.glob("sys/class/drm/renderD*/device/vendor")
+        return any(_ROOT.glob("dev/davinci*"))
+    vendors = _ROOT.glob("sys/class/drm/renderD*/device/vendor")
     return any(path.read_text().strip() == _INTEL_PCI_VENDOR for path in vendors)
 
 

@@ -19,7 +19,7 @@ class Target:
 
     @classmethod
     def parse(cls, text: str | Target) -> Target:
-        targets = parse_targets(text if isinstance(text, str) else [text])
+        targets = parse_targets(text)
         if len(targets) > 1:
             names = ", ".join(map(str, targets))
             raise BadInputError(f"{text!r} is several targets ({names}); give one of them")
@@ -69,10 +69,10 @@ class Target:
         return capability in self.capabilities
 
 
-def parse_targets(text: str | Iterable[str | Target]) -> list[Target]:
+def parse_targets(text: str | Target | Iterable[str | Target]) -> list[Target]:
     """Read targets in any spelling, in order. One that is repeated appears once."""
     targets = []
-    for item in [text] if isinstance(text, str) else text:
+    for item in text if isinstance(text, Iterable) and not isinstance(text, str) else [text]:
         if not isinstance(item, str | Target):
             raise TypeError(f"a target must be a str or a Target, not {item!r}")
         for word in split_words(str(item)):

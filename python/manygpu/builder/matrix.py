@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -82,19 +83,16 @@ class Matrix:
 
 def load_matrix(project_dir: str | Path) -> Matrix:
     path = Path(project_dir, "pyproject.toml")
-    tools = _read_toml(path).get("tool")
-    if not isinstance(tools, dict) or "manygpu" not in tools:
-        raise BadInputError(
-            f"{path} has no [tool.manygpu] table; add one, as docs/matrix.md describes"
-        )
+    settings = _our_settings(path)
     with _located(f"{path}, [tool.manygpu]"):
-        table = _table(tools["manygpu"], required=["libraries"], optional=["smoke"])
+        table = _table(settings, required=["libraries"], optional=["smoke"])
         smoke = _smoke(table.get("smoke"))
         if not isinstance(table["libraries"], dict) or not table["libraries"]:
             raise BadInputError(
                 f"libraries is {table['libraries']!r}; "
                 "write one table for each, such as [tool.manygpu.libraries.rocm]"
             )
+        _check_distinct(table["libraries"])
     libraries = []
     for name, settings in table["libraries"].items():
         with _located(f"{path}, [tool.manygpu.libraries.{name}]"):
@@ -108,6 +106,21 @@ def _located(where: str) -> Iterator[None]:
         yield
     except BadInputError as error:
         raise BadInputError(f"{where}: {error}") from None
+
+
+def _our_settings(path: Path) -> object:
+    tools = _read_toml(path).get("tool")
+    tools = tools if isinstance(tools, dict) else {}
+    for name, settings in tools.items():
+        # TOML would take a misspelt heading for another tool's, and its library would go unbuilt.
+        is_close = name != "manygpu" and get_close_matches(name.lower(), ["manygpu"], cutoff=0.8)
+        if is_close and isinstance(settings, dict) and settings.keys() & {"libraries", "smoke"}:
+            raise BadInputError(f"{path} has [tool.{name}]; did you mean [tool.manygpu]?")
+    if "manygpu" not in tools:
+        raise BadInputError(
+            f"{path} has no [tool.manygpu] table; add one, as docs/matrix.md describes"
+        )
+    return tools["manygpu"]
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -142,6 +155,14 @@ def _smoke(value: object) -> str | None:
     if value is None or (isinstance(value, str) and all(map(str.isidentifier, value.split(".")))):
         return value
     raise BadInputError(f'smoke is {value!r}, not a module name; write one like "package.cases"')
+
+
+def _check_distinct(names: Iterable[str]) -> None:
+    for first, second in combinations(names, 2):
+        if first.lower() == second.lower():
+            raise BadInputError(
+                f"the libraries {first} and {second} differ only in case; rename one"
+            )
 
 
 def _library(name: str, settings: object) -> Library:
