@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import faulthandler
 import json
+import os
 import signal
 import sys
 from importlib import import_module, metadata
@@ -65,9 +66,13 @@ def main() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     request = json.loads(sys.argv[1])
     manifests = _manifests(request["module"].partition(".")[0])
+    if request["job"] == "manifests":
+        with os.fdopen(request["pipe"], "w") as pipe:
+            print(json.dumps({"answer": list(map(str, manifests))}), file=pipe)
+        return
     if find_spec("manygpu") is None:
         sys.meta_path.append(_ToolFinder(request["tool_path"]))
-    import_module("manygpu.verify.smoke.worker").serve(request, manifests)
+    import_module("manygpu.verify.smoke.worker").serve(request)
 
 
 if __name__ == "__main__":

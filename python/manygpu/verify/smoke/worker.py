@@ -30,11 +30,8 @@ class _Channel:
         self.send(progress=text)
 
 
-def serve(request: dict[str, Any], manifests: list[Path]) -> None:
+def serve(request: dict[str, Any]) -> None:
     channel = _Channel(request["pipe"])
-    if request["job"] == "manifests":
-        channel.send(answer=[str(path) for path in manifests])
-        return
     # First, because the project may bring a HIP runtime of its own.
     channel.send(step=f"the import of {request['module']}")
     cases = load_cases(request["module"])

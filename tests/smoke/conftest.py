@@ -1,0 +1,84 @@
+"""A toy project, installed as by `pip install --target`, on a machine with fake GPU drivers."""
+
+import json
+import os
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from manygpu.cli import main
+from manygpu.verify.manifest import Manifest
+from manygpu.verify.report import Report, write_report
+
+HERE = Path(__file__).parent
+LIBRARIES = {
+    "cuda": ("nvidia", "cuda-13.4", ("compute_80", "sm_80", "sm_90a")),
+    "rocm": ("amd", "rocm-7.2", ("gfx9-4-generic", "gfx942", "gfx1100")),
+}
+PYPROJECT = """
+[tool.manygpu]
+smoke = "toy.cases"
+libraries.cuda = { toolchain = "cuda-13.4", targets = ["sm_80"] }
+"""
+
+
+@pytest.fixture(scope="session")
+def fake_drivers(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("the fake GPU drivers need a C compiler")
+    folder = tmp_path_factory.mktemp("drivers")
+    library = folder / "libcuda.so.1"
+    command = ["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", HERE / "fake_drivers.c", "-o", library]
+    subprocess.run(command, check=True)
+    shutil.copy(library, folder / "libamdhip64.so.7")
+    return folder
+
+
+class Toy:
+    def __init__(self, folder, drivers, monkeypatch, capsys):
+        self.site, self.report = folder / "site", folder / "report.json"
+        self.package = self.site / "toy"
+        self._monkeypatch, self._capsys = monkeypatch, capsys
+        self._install(drivers)
+        with zipfile.ZipFile(folder / "toy.whl", "w") as wheel:
+            for path in self.package.iterdir():
+                wheel.write(path, path.relative_to(self.site))
+        write_report(Report.of_wheel(folder / "toy.whl"), self.report)
+
+    def _install(self, drivers):
+        self.package.mkdir(parents=True)
+        (self.package / "__init__.py").touch()
+        shutil.copy(HERE / "toy_cases.py", self.package / "cases.py")
+        for name, (vendor, toolchain, targets) in LIBRARIES.items():
+            manifest = Manifest(name, f"libtoy_{name}.so", vendor, toolchain, None, targets, ())
+            (self.package / manifest.file_name).write_text(manifest.to_json())
+            shutil.copy(drivers / "libcuda.so.1", self.package / manifest.file)
+        record = "".join(f"toy/{path.name},,\n" for path in self.package.iterdir())
+        (self.site / "toy-1.dist-info").mkdir()
+        (self.site / "toy-1.dist-info/RECORD").write_text(record)
+
+    def run(self, *arguments, cases="doubles", **variables):
+        for name, value in {"TOY_CASES": cases, **variables}.items():
+            self._monkeypatch.setenv(name, value)
+        status = main(["smoke", *map(str, arguments)])
+        self.printed = self._capsys.readouterr()
+        return status
+
+    def smoke(self, *arguments, **settings):
+        """The exit status and the results."""
+        status = self.run("--json", *arguments, **settings)
+        document = json.loads(self.printed.out)
+        assert document["schema"] == 1
+        return status, document["results"]
+
+
+@pytest.fixture
+def toy(tmp_path, fake_drivers, monkeypatch, capsys):
+    (tmp_path / "pyproject.toml").write_text(PYPROJECT)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(fake_drivers), prepend=os.pathsep)
+    return Toy(tmp_path, fake_drivers, monkeypatch, capsys)

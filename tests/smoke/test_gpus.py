@@ -1,0 +1,84 @@
+"""The CUDA and ROCm places, against fake drivers, and which target earns `ran`."""
+
+import pytest
+
+H100 = {"FAKE_NVIDIA": "90"}
+MI300 = {"FAKE_AMD": "gfx942:sramecc+:xnack-"}
+
+
+def summary(results):
+    return [(result["target"], result["status"], result["evidence"]) for result in results]
+
+
+@pytest.mark.parametrize(("machine", "target"), [(H100, "sm_90a"), (MI300, "gfx942")])
+def test_the_cpu_and_every_gpu_run(toy, machine, target):
+    status, results = toy.smoke(cases="doubles copies allocates_past_32_bits", **machine)
+    assert summary(results) == [(name, "passed", "ran") for name in ("cpu", target, target)]
+    assert results[1]["detail"].startswith("3 cases passed, on Fake")
+    assert status == 0
+
+
+@pytest.mark.parametrize(
+    ("machine", "target"),
+    [
+        ({"FAKE_NVIDIA": "89"}, "sm_80"),
+        ({"FAKE_NVIDIA": "120"}, "compute_80"),
+        ({"FAKE_AMD": "gfx950"}, "gfx9-4-generic"),
+    ],
+)
+def test_a_gpu_proves_the_code_that_it_loads(toy, machine, target):
+    status, results = toy.smoke("--target", target, **machine)
+    assert (status, set(summary(results))) == (0, {(target, "passed", "ran")})
+
+
+@pytest.mark.parametrize(
+    ("machine", "target", "reason"),
+    [
+        (H100, "compute_80", "Fake NVIDIA (sm_90) loads sm_90a"),
+        (H100, "sm_80", "no GPU here loads sm_80"),
+        (MI300, "gfx1100", "--emulate"),
+        (MI300, "gfx950", "no code for it; it has compute_80"),
+        ({}, "sm_90a", "no GPU here loads sm_90a"),
+    ],
+)
+def test_code_that_no_gpu_loads_is_not_run(toy, machine, target, reason):
+    status, results = toy.smoke("--target", target, **machine)
+    assert (status, summary(results)) == (3, [(target, "not run", None)])
+    assert reason in results[0]["detail"]
+
+
+def test_a_gpu_without_code_is_not_run(toy):
+    status, results = toy.smoke(FAKE_NVIDIA="75")
+    assert (status, summary(results)[1]) == (3, ("sm_75", "not run", None))
+
+
+def test_a_broken_driver_is_named(toy):
+    assert toy.run("--target", "sm_90a", FAKE_INIT_ERROR="803", **H100) == 3
+    assert "cuInit failed with an unknown error (803)" in toy.printed.err
+
+
+@pytest.mark.parametrize(
+    ("machine", "target", "case", "words"),
+    [
+        (H100, "sm_90a", "faults", "cuCtxSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS"),
+        (MI300, "gfx942", "faults", "hipDeviceSynchronize failed with bad address"),
+        (H100, "sm_90a", "runs_out_of_memory", "MemoryError: cuMemAlloc_v2"),
+        (H100, "sm_90a", "overruns", "past its end"),
+        (H100, "sm_90a", "copies", "the cases never loaded libtoy_cuda.so"),
+    ],
+)
+def test_failures_on_a_gpu(toy, machine, target, case, words):
+    status, results = toy.smoke("--target", target, cases=case, **machine)
+    assert (status, set(summary(results))) == (1, {(target, "failed", None)})
+    assert words in results[0]["detail"]
+
+
+def test_requirements_are_those_of_the_loaded_code(toy):
+    cases = "doubles:medium:wgmma is_wrong:small:mfma"
+    _, results = toy.smoke("--target", "sm_90a", cases=cases, **H100)
+    assert results[0]["detail"].startswith("1 case passed, 1 skipped (sm_90a lacks mfma)")
+
+
+def test_nvidia_code_cannot_be_emulated(toy):
+    assert toy.run("--target", "sm_90a", "--emulate") == 2
+    assert "sm_90a cannot be emulated" in toy.printed.err
