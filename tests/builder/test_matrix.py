@@ -91,6 +91,7 @@ def test_the_versions_in_an_image_are_not_guessed(load):
         ('"6.4"', "6.4", "version in quotes"),
         ('"6.4"', '"6.2"', "generic target, needs runtime 6.4"),
         ('"cuda-13.4"', '"cuda-13.4"\nmin-runtime = "12.8"', "needs runtime 13.0"),
+        ('"cuda-12.9"', '"cuda-12.9"\nmin-runtime = "12.4"', "compute_80.*needs runtime 12.9"),
     ],
 )
 def test_mistakes_are_errors(load, old, new, message):

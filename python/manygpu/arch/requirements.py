@@ -47,9 +47,10 @@ def check_runtime(target: Target, runtime: Version, *, cuda: Version | None = No
     if target.is_generic and runtime < GENERIC_RUNTIME:
         needed, what = GENERIC_RUNTIME, f"{target}, a generic target,"
     elif target.vendor == "nvidia":
-        # A driver loads the cubins of every toolkit of its major version.
+        # A driver loads the cubins of every toolkit of its major version, but no newer PTX.
         toolkit = cuda or _known_entry(target).first_compiler
-        needed, what = (toolkit[0], 0), f"{target} from CUDA {format_version(toolkit)}"
+        needed = toolkit if target.is_ptx else (toolkit[0], 0)
+        what = f"{target} from CUDA {format_version(toolkit)}"
     else:
         return
     if runtime < needed:
