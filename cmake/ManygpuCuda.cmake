@@ -9,8 +9,7 @@ set(MANYGPU_DEVICE_LANGUAGE CUDA)
 function(_manygpu_use_runtime library)
   target_compile_definitions(${library} PRIVATE MANYGPU_CUDA=1)
   target_include_directories(${library} SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-  set(options --expt-relaxed-constexpr -Xfatbin=-compress-all --objdir-as-tempdir
-              "-Xcompiler=-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
+  set(options --expt-relaxed-constexpr -Xfatbin=-compress-all --objdir-as-tempdir)
   # Drivers before 550 cannot unpack this mode, and CUDA 12 code may meet one.
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     list(APPEND options --compress-mode=size)

@@ -9,6 +9,9 @@ else()
   set(_manygpu_include "${_manygpu_root}/include")
   cmake_path(SET _manygpu_import_path NORMALIZE "${_manygpu_root}/../..")
 endif()
+if(MANYGPU_HEADERS)  # a container may see only the folders that the builder names
+  set(_manygpu_include "${MANYGPU_HEADERS}")
+endif()
 set_property(GLOBAL PROPERTY MANYGPU_IMPORT_PATH "${_manygpu_import_path}")
 
 # Runs one of manygpu's modules from the same copy as this file.

@@ -13,6 +13,10 @@ if(NOT CMAKE_HIP_COMPILER_ID STREQUAL "Clang")
     "${CMAKE_BINARY_DIR}/CMakeFiles/CMakeConfigureLog.yaml.")
 endif()
 
+# A library uses the runtime that the process already has, so it must not name one of its own.
+set(CMAKE_HIP_RUNTIME_LIBRARIES_SHARED "")
+list(REMOVE_ITEM CMAKE_HIP_IMPLICIT_LINK_LIBRARIES amdhip64)
+
 function(_manygpu_use_runtime library)
   target_compile_definitions(${library} PRIVATE MANYGPU_ROCM=1 __HIP_PLATFORM_AMD__=1)
   target_include_directories(${library} SYSTEM PRIVATE "${CMAKE_HIP_COMPILER_ROCM_ROOT}/include")

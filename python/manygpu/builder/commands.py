@@ -1,0 +1,98 @@
+"""Runs a stage's commands: progress while they work, and the error with its command if one fails."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from manygpu.errors import CheckFailedError, ManygpuError
+from manygpu.toolchains.environment import Argv, Environment, Mount, Progress
+from manygpu.toolchains.network import without_credentials
+from manygpu.toolchains.process import LIFELINE, stream
+
+_NINJA_STEP = re.compile(r"\[(\d+/\d+)\] (?:Building|Linking) .*?(?:\.dir/)?(\S+?)(?:\.o)?$")
+_NEXT_STEP = re.compile(r"\[\d+/\d+\] |ninja: build stopped")
+_SHOWN_LINES = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host(Environment):
+    """This machine as it is, for tools that need no compiler."""
+
+    identity: str = "host"
+    unlisted: Mapping[str, str] = field(default_factory=dict)  # variables that may hold secrets
+
+    def run(
+        self,
+        argv: Argv,
+        *,
+        mounts: Sequence[Mount] = (),
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        on_line: Callable[[str], None],
+    ) -> int:
+        variables = {**os.environ, **self.unlisted, **(env or {})}
+        return stream([*LIFELINE, *map(str, argv)], on_line, env=variables, cwd=cwd)
+
+    def command_line(
+        self,
+        argv: Argv,
+        *,
+        mounts: Sequence[Mount] = (),
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> str:
+        settings = [f"--chdir={cwd}"] if cwd else []
+        settings += [f"{name}={value}" for name, value in (env or {}).items()]
+        return shlex.join([*(["env", *settings] if settings else []), *map(str, argv)])
+
+
+@dataclass(frozen=True)
+class Commands:
+    subject: str  # starts each line of progress
+    environment: Environment
+    log: Path
+    progress: Progress
+    mounts: Sequence[Mount] = ()
+    env: Mapping[str, str] | None = None
+    cwd: Path | None = None
+
+    def run(self, job: str, argv: Argv, error: type[ManygpuError] = CheckFailedError) -> list[str]:
+        """Return the output, or raise `error`. `job` completes "could not ..."."""
+        lines: list[str] = []
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("a", encoding="utf-8", buffering=1) as log:
+
+            def take(line: str) -> None:
+                lines.append(without_credentials(line))
+                log.write(lines[-1] + "\n")
+                if step := _NINJA_STEP.match(line):
+                    self.progress(f"{self.subject}: [{step[1]}] {Path(step[2]).name}")
+
+            status = self.environment.run(
+                argv, mounts=self.mounts, env=self.env, cwd=self.cwd, on_line=take
+            )
+        if status != 0:
+            again = self.environment.command_line(
+                argv, mounts=self.mounts, env=self.env, cwd=self.cwd
+            )
+            raise error(
+                f"{self.subject}: could not {job}:\n\n{excerpt(lines)}\n\n"
+                f"The whole output is in {self.log}. To repeat the step:\n\n"
+                f"{without_credentials(again)}"
+            )
+        return lines
+
+
+def excerpt(lines: Sequence[str]) -> str:
+    """The start of the first error of the compiler or of CMake; else the end of the output."""
+    for number, line in enumerate(lines):
+        if line.startswith("FAILED: "):
+            after = lines[number + 2 :]  # past Ninja's copy of the command
+            end = next((n for n, each in enumerate(after) if _NEXT_STEP.match(each)), len(after))
+            return "\n".join([line, *after[: min(end, _SHOWN_LINES)]])
+        if line.startswith("CMake Error"):
+            return "\n".join(lines[number : number + _SHOWN_LINES])
+    return "\n".join(lines[-_SHOWN_LINES:])

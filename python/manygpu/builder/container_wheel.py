@@ -1,0 +1,77 @@
+"""Builds a wheel with cibuildwheel, in the manylinux image."""
+
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from manygpu.builder.ccache import ccache_folder, ccache_variables
+from manygpu.builder.commands import Commands, Host
+from manygpu.builder.interpreters import STABLE_ABI, pinned_python
+from manygpu.builder.staging import StagedTree, backend_settings
+from manygpu.builder.venvs import ensure_venv
+from manygpu.builder.workspace import Workspace, wheel_variables
+
+_CIBUILDWHEEL = "cibuildwheel>=4.4,<5"
+# Paths in the container.
+_PROJECT, _BUILD, _CCACHE = Path("/project"), Path("/project/.manygpu/build"), Path("/ccache")
+# The project's own settings for these stay in force, beside ours.
+_INHERIT = (
+    "before-build: prepend; config-settings: append; environment: append; environment-pass: append"
+)
+
+
+class ContainerWheels:
+    def __init__(self, workspace: Workspace, python: tuple[int, int]) -> None:
+        self._workspace = workspace
+        self._selector = "cp{}{}-manylinux_x86_64".format(*python)
+        self.identity = workspace.engine.wheel_image(python, workspace.progress)
+
+    def build(self, tree: StagedTree, repair: Sequence[str], output: Path, log: Path) -> None:
+        workspace = self._workspace
+        network = workspace.engine.cibuildwheel_environment()
+        listed = {name: value for name, value in network.items() if name.startswith("CIBW_")}
+        env = {**listed, **self._settings(tree, repair, listed["CIBW_CONTAINER_ENGINE"])}
+        host = Host(unlisted=network)
+        commands = Commands(output.name, host, log, workspace.progress, env=env, cwd=tree.folder)
+        argv = [self._cibuildwheel_python(), "-m", "cibuildwheel", "--only", self._selector]
+        commands.run("build the wheel", [*argv, "--output-dir", output])
+
+    def _cibuildwheel_python(self) -> str | Path:
+        if find_spec("cibuildwheel"):
+            return sys.executable
+        # It does not run on Python 3.10.
+        progress = self._workspace.progress
+        folder = self._workspace.folder / "cibuildwheel"
+        return ensure_venv(folder, pinned_python(STABLE_ABI, progress), [_CIBUILDWHEEL], progress)
+
+    def _settings(self, tree: StagedTree, repair: Sequence[str], engine: str) -> dict[str, str]:
+        options = ["--rm", f"--volume={ccache_folder('wheels')}:{_CCACHE}"]
+        variables = {
+            **ccache_variables(_CCACHE, _PROJECT, self.identity),
+            **wheel_variables(self._workspace),
+            # The container runs as root. This lets the user delete what a failed build leaves.
+            "CCACHE_UMASK": "000",
+        }
+        return {
+            "CIBW_INHERIT": _INHERIT,
+            "CIBW_CONTAINER_ENGINE": f"{engine}; create_args: {shlex.join(options)}",
+            "CIBW_MANYLINUX_X86_64_IMAGE": self.identity,
+            "CIBW_DEPENDENCY_VERSIONS": "latest",  # its own pins can be newer than a mirror
+            # An isolated build has its headers at a random path, which defeats ccache.
+            "CIBW_BUILD_FRONTEND": "build[uv]; args: --no-isolation --skip-dependency-check",
+            "CIBW_BEFORE_BUILD": shlex.join(["uv", "pip", "install", "--", *tree.requirements]),
+            "CIBW_CONFIG_SETTINGS": _assignments(backend_settings(_PROJECT, _BUILD)),
+            "CIBW_ENVIRONMENT": _assignments(variables),
+            "CIBW_REPAIR_WHEEL_COMMAND": (
+                f"chown -R --reference={_CCACHE} {_CCACHE}; "
+                f"auditwheel repair {shlex.join(repair)} --wheel-dir {{dest_dir}} {{wheel}}"
+            ),
+            "CIBW_AUDIT_COMMAND": "",  # the proof stage audits the wheels of every engine
+            "SOURCE_DATE_EPOCH": variables["SOURCE_DATE_EPOCH"],
+        }
+
+
+def _assignments(values: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items())

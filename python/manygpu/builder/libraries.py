@@ -1,0 +1,164 @@
+"""Compiles one fat library of the matrix."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from manygpu.arch.generate import write_tables
+from manygpu.arch.requirements import GENERIC_CODE_OBJECT, check_buildable
+from manygpu.arch.versions import parse_version
+from manygpu.builder.ccache import ccache_folder, ccache_variables
+from manygpu.builder.commands import Commands
+from manygpu.builder.manifests import PLAN, describe, planned_library
+from manygpu.builder.matrix import Library
+from manygpu.builder.sources import is_input, project_files
+from manygpu.builder.stamps import Stamp, digest, tool_digest
+from manygpu.builder.workspace import Workspace, emptied, source_date_epoch
+from manygpu.errors import BadInputError
+from manygpu.resources import resource_dir
+from manygpu.toolchains.environment import Environment, Mount
+
+_NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hip", ".hpp", ".cmake")
+# Every supported ROCm reads these, and newer formats would bring nothing that we use.
+_CODE_OBJECT = 5
+_BUNDLE, _BUNDLE_CLANG, _BUNDLE_RUNTIME = 2, 19, (6, 2)
+
+
+@dataclass(frozen=True)
+class BuiltLibrary:
+    file: Path
+    manifest: Path
+
+
+def build_libraries(workspace: Workspace, libraries: Iterable[Library]) -> list[BuiltLibrary]:
+    # All toolchains first: a target that the last one refuses is found before anything compiles.
+    prepared = [(library, _prepare(workspace, library)) for library in libraries]
+    return [_build(workspace, library, environment) for library, environment in prepared]
+
+
+def gather(libraries: Iterable[BuiltLibrary], folder: Path) -> None:
+    """Lay the libraries out as manygpu_install_libraries() reads them."""
+    emptied(folder)
+    for library in libraries:
+        shutil.copy(library.file, folder)
+        shutil.copy(library.manifest, folder)
+
+
+def _prepare(workspace: Workspace, library: Library) -> Environment:
+    environment = workspace.engine.prepare(library.toolchain, workspace.progress)
+    for target in library.targets:
+        try:
+            check_buildable(target, cuda=environment.cuda_version, clang=environment.clang_major)
+        except BadInputError as error:
+            raise BadInputError(f"library {library.name}, {library.toolchain}: {error}") from None
+    return environment
+
+
+def _build(workspace: Workspace, library: Library, environment: Environment) -> BuiltLibrary:
+    settings = _settings(library, environment)
+    # CMake cannot change a folder's compiler, so each set-up has a folder of its own.
+    setup = digest(library, settings, environment.identity, environment.cmake_arguments)
+    build = workspace.folder / "libraries" / f"{library.name}-{setup[:8]}"
+    write_tables(build / "tables", library.targets, cuda=environment.cuda_version)
+    # A new source can change what a glob or an #include finds.
+    files = filter(is_input, project_files(workspace.project))
+    names = [path for path in files if path.suffix in _NATIVE_SUFFIXES]
+    tool = tool_digest("builder/libraries.py", "builder/manifests.py", "verify/manifest.py")
+    stamp = Stamp(build / "stamp.json", digest(setup, build, names, tool, source_date_epoch()))
+    if made := stamp.recall():
+        workspace.progress(f"{library.name}: unchanged")
+        return BuiltLibrary(*map(Path, made))
+
+    workspace.progress(f"{library.name}: compiling for {' '.join(map(str, library.targets))}")
+    started = stamp.start()
+    commands = _commands(workspace, library, environment, build)
+    _compile(commands, workspace, build, [*settings, *environment.cmake_arguments])
+    manifest = describe(library, workspace.project, build)
+    result = BuiltLibrary(planned_library(build), build / manifest.file_name)
+    result.manifest.write_text(manifest.to_json())
+    inputs = _inputs(commands, build)
+    # What was edited while it compiled may not be in the library.
+    if all(path.stat().st_mtime_ns <= started for path in inputs if build not in path.parents):
+        stamp.remember([result.file, result.manifest], [*inputs, result.file, result.manifest])
+    return result
+
+
+def _settings(library: Library, environment: Environment) -> list[str]:
+    settings: dict[str, object] = {"MANYGPU_LIBRARY": library.name, "CMAKE_BUILD_TYPE": "Release"}
+    for language in ("C", "CXX", "CUDA", "HIP"):
+        settings[f"CMAKE_{language}_COMPILER_LAUNCHER"] = "ccache"
+    if library.vendor == "amd":
+        has_generic = any(target.is_generic for target in library.targets)
+        settings["MANYGPU_CODE_OBJECT_VERSION"] = (
+            GENERIC_CODE_OBJECT if has_generic else _CODE_OBJECT
+        )
+        is_read = not library.min_runtime or parse_version(library.min_runtime) >= _BUNDLE_RUNTIME
+        if is_read and (environment.clang_major or 0) >= _BUNDLE_CLANG:
+            settings["MANYGPU_BUNDLE_VERSION"] = _BUNDLE
+    return [f"-D{name}={value}" for name, value in settings.items()]
+
+
+def _commands(
+    workspace: Workspace, library: Library, environment: Environment, build: Path
+) -> Commands:
+    cache = ccache_folder("libraries")
+    read = [workspace.project]
+    read += [path for path in _resources() if not path.is_relative_to(workspace.project)]
+    (build / "build.log").unlink(missing_ok=True)
+    return Commands(
+        library.name,
+        environment,
+        build / "build.log",
+        workspace.progress,
+        mounts=[*map(Mount, read), Mount(build, writable=True), Mount(cache, writable=True)],
+        env={
+            **ccache_variables(cache, workspace.project, environment.identity),
+            "SOURCE_DATE_EPOCH": source_date_epoch(),
+        },
+        cwd=build,
+    )
+
+
+def _resources() -> tuple[Path, Path]:
+    return resource_dir("cmake"), resource_dir("include")
+
+
+def _compile(commands: Commands, workspace: Workspace, build: Path, settings: list[str]) -> None:
+    modules, headers = _resources()
+    configure = [
+        *(
+            "cmake",
+            "-S",
+            str(workspace.project),
+            "-B",
+            str(build),
+            "-GNinja",
+            "--no-warn-unused-cli",
+        ),
+        f"-DCMAKE_MODULE_PATH={modules}",
+        f"-DMANYGPU_HEADERS={headers}",
+        f"-DMANYGPU_TABLES={build / 'tables'}",
+        *settings,
+    ]
+    # A configuration that failed or was cut short can leave wrong answers in CMake's cache.
+    if not (build / PLAN).exists():
+        configure.append("--fresh")
+    (build / PLAN).unlink(missing_ok=True)
+    commands.run("configure", configure)
+    planned_library(build)
+    # Ninja goes by times, which a restored file defeats. ccache goes by content.
+    jobs = f"--parallel={workspace.jobs}"
+    commands.run("compile", ["cmake", "--build", build, "--clean-first", jobs])
+
+
+def _inputs(commands: Commands, build: Path) -> set[Path]:
+    """What CMake and the compilers really read, less the toolchain, which has its own identity."""
+    headers = commands.run("list its headers", ["ninja", "-t", "deps"])
+    others = commands.run("list its sources", ["ninja", "-t", "inputs", "-E", "all"])
+    scripts = commands.run("list its scripts", ["ninja", "-t", "query", "build.ninja"])
+    names = {line.strip().removeprefix("| ") for line in (*headers, *others, *scripts)}
+    paths = {Path(os.path.normpath(build / name)) for name in names}
+    roots = [mount.path for mount in commands.mounts]
+    return {path for path in paths if any(map(path.is_relative_to, roots)) and os.path.isfile(path)}

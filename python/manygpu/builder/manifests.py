@@ -1,0 +1,53 @@
+"""Writes down what a library was meant to hold, from CMake's plan and the compiled objects."""
+
+import json
+import os
+from pathlib import Path
+
+from manygpu.binary import read_code
+from manygpu.builder.matrix import Library
+from manygpu.errors import BadInputError
+from manygpu.verify.manifest import Manifest, Source
+
+PLAN = "manygpu-library.json"  # written by manygpu_add_library()
+
+
+def planned_library(build: Path) -> Path:
+    if not (build / PLAN).is_file():
+        raise BadInputError(
+            "CMakeLists.txt adds no GPU library; "
+            "call manygpu_add_library() when MANYGPU_LIBRARY is set, as docs/building.md shows"
+        )
+    return Path(json.loads((build / PLAN).read_bytes())["file"])
+
+
+def describe(library: Library, project: Path, build: Path) -> Manifest:
+    commands = json.loads((build / "compile_commands.json").read_bytes())
+    objects = {command["file"]: build / command["output"] for command in commands}
+    sources = tuple(
+        Source(
+            path=_portable_name(Path(source["path"]), project),
+            requires=tuple(source["requires"].split()),
+            targets=tuple(source["targets"].split()),
+            kernels=_kernels(objects[source["path"]]),
+        )
+        for source in json.loads((build / PLAN).read_bytes())["sources"]
+    )
+    return Manifest(
+        library=library.name,
+        file=planned_library(build).name,
+        vendor=library.vendor,
+        toolchain=str(library.toolchain),
+        min_runtime=library.min_runtime,
+        targets=tuple(map(str, library.targets)),
+        sources=sources,
+    )
+
+
+def _kernels(object_file: Path) -> tuple[str, ...]:
+    """Those of any target: the audit then asks for each of them on every target."""
+    return tuple(sorted({name for code in read_code(object_file) for name in code.kernels}))
+
+
+def _portable_name(source: Path, project: Path) -> str:
+    return os.path.relpath(source, project) if source.is_relative_to(project) else source.name

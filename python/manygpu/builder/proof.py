@@ -1,0 +1,107 @@
+"""Proves the wheels, and writes down how far each target got."""
+
+import hashlib
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from manygpu.builder.audits import audit, require_none
+from manygpu.builder.interpreters import CALLER, Wheel, host_python
+from manygpu.builder.matrix import Matrix
+from manygpu.builder.stamps import Stamp, digest, file_hashes, tool_digest
+from manygpu.builder.venvs import ensure_venv
+from manygpu.builder.workspace import Workspace
+from manygpu.verify.audit import AuditRow
+from manygpu.verify.instructions import check_instructions
+from manygpu.verify.instructions.declarations import FILE_NAME
+from manygpu.verify.report import Report
+from manygpu.verify.smoke import SmokeResult, run_smoke
+from manygpu.verify.smoke.record import record
+
+
+@dataclass(frozen=True)
+class Proof:
+    report: Report
+    rows: list[AuditRow]
+    smoke: list[SmokeResult]
+
+
+def prove(workspace: Workspace, matrix: Matrix, wheels: Sequence[Wheel]) -> Proof:
+    """All the wheels hold the same GPU libraries, so the slow checks of those run on the first."""
+    first = wheels[0]
+    rows, *_ = [_audit(workspace, matrix, wheel.path) for wheel in wheels]
+    report = Report.of_wheel(first.path)
+    _check_instructions(workspace, report, first.path)
+    for library, target in report.evidence:
+        report.raise_evidence(library, target, "inspected")
+    results: list[SmokeResult] = []
+    if matrix.smoke:
+        # Never reused: the GPUs and drivers of a machine can change between two builds.
+        results, *_ = [_smoke(workspace, matrix.smoke, wheel, emulate=False) for wheel in wheels]
+        if any(library.vendor == "amd" for library in matrix.libraries):
+            results += _emulate(workspace, matrix.smoke, first)
+    else:
+        workspace.progress("No smoke test runs, as [tool.manygpu] names no smoke module")
+    record(report, results)
+    return Proof(report, rows, results)
+
+
+def _audit(workspace: Workspace, matrix: Matrix, wheel: Path) -> list[AuditRow]:
+    key = digest(file_hashes([wheel]), matrix, _checker(), tool_digest("builder/audits.py"))
+    stamp = Stamp(wheel.parent.with_suffix(".audit.json"), key)
+    if (rows := stamp.recall()) is None:
+        rows = [asdict(row) for row in audit(workspace, matrix, wheel)]
+        stamp.remember(rows)
+    return [AuditRow(**row) for row in rows]
+
+
+def _check_instructions(workspace: Workspace, report: Report, wheel: Path) -> None:
+    source = workspace.folder / "source"
+    checks = file_hashes(sorted(source.rglob(FILE_NAME)))
+    manifests = _contents(wheel, ".manygpu.json")
+    key = digest(report.library_hashes, manifests, checks, _checker())
+    stamp = Stamp(wheel.parent.with_suffix(".instructions.json"), key)
+    if not stamp.recall():
+        results = check_instructions(wheel, source, workspace.progress)
+        require_none(results.problems, wheel, "its instruction checks")
+        stamp.remember(True)
+
+
+def _emulate(workspace: Workspace, module: str, wheel: Wheel) -> list[SmokeResult]:
+    key = digest(_contents(wheel.path), module, _checker())
+    stamp = Stamp(wheel.path.parent.with_suffix(".emulated.json"), key)
+    if rows := stamp.recall():
+        workspace.progress("Emulated smoke: unchanged")
+        return [SmokeResult(**{**row, "libraries": tuple(row["libraries"])}) for row in rows]
+    results = _smoke(workspace, module, wheel, emulate=True)
+    if all(result.status == "passed" for result in results):
+        stamp.remember([asdict(result) for result in results])
+    return results
+
+
+def _smoke(workspace: Workspace, module: str, wheel: Wheel, *, emulate: bool) -> list[SmokeResult]:
+    progress = workspace.progress
+    base = host_python(CALLER if wheel.fits_caller else wheel.python, progress)
+    folder = wheel.path.parent.with_suffix(".venv")
+    python = ensure_venv(folder, base, ["numpy"], progress, wheel=wheel.path)
+    results = run_smoke(python, module, target=None, emulate=emulate, progress=progress)
+    failures = [f"{each.target}: {each.detail}" for each in results if each.status == "failed"]
+    require_none(failures, wheel.path, "its emulated smoke test" if emulate else "its smoke test")
+    return results
+
+
+def _checker() -> str:
+    return tool_digest(
+        "arch/**/*", "binary/**/*", "verify/**/*", "lib/*emulator*", "toolchains/*.lock"
+    )
+
+
+def _contents(wheel: Path, suffix: str = "") -> dict[str, str]:
+    """Hashes of what a wheel installs. Its metadata, which has the README, decides no result."""
+    with zipfile.ZipFile(wheel) as archive:
+        return {
+            name: hashlib.sha256(archive.read(name)).hexdigest()
+            for name in archive.namelist()
+            if name.endswith(suffix) and ".dist-info/" not in name
+        }

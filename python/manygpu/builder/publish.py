@@ -1,0 +1,49 @@
+"""Moves proven wheels and their report into dist/."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from manygpu.builder.interrupts import uninterrupted
+from manygpu.errors import BadInputError
+from manygpu.verify.report import Report, read_report, sha256, write_report
+
+
+def publish(wheels: Sequence[Path], report: Report, path: Path) -> list[Path]:
+    """Copy everything first, then rename: whatever happens, dist/ never holds part of a wheel."""
+    dist = path.parent
+    dist.mkdir(exist_ok=True)
+    report.document["wheels"] = [{"name": wheel.name, "sha256": sha256(wheel)} for wheel in wheels]
+    _keep_hardware_evidence(report, path)
+    drafts = {dist / f".{final.name}.part": dist / final.name for final in (*wheels, path)}
+    *wheel_drafts, report_draft = drafts
+    try:
+        for wheel, draft in zip(wheels, wheel_drafts, strict=True):
+            _copy_to_disk(wheel, draft)
+        write_report(report, report_draft)
+        with uninterrupted():
+            for draft, final in drafts.items():
+                draft.replace(final)
+    finally:
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
+    return [dist / wheel.name for wheel in wheels]
+
+
+def _keep_hardware_evidence(report: Report, path: Path) -> None:
+    """What `smoke --record` added on another machine stands while the wheel is the same."""
+    with suppress(BadInputError):
+        earlier = read_report(path)
+        if earlier.document.get("wheel") == report.document["wheel"]:
+            for key, level in earlier.evidence.items():
+                if level == "ran":
+                    report.raise_evidence(*key, level)
+
+
+def _copy_to_disk(source: Path, destination: Path) -> None:
+    with source.open("rb") as reader, destination.open("wb") as writer:
+        shutil.copyfileobj(reader, writer)
+        writer.flush()
+        os.fsync(writer.fileno())

@@ -1,0 +1,80 @@
+"""The source tree that a wheel is built from: the project's own files, and what the builder adds."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from manygpu.arch.generate import write_tables
+from manygpu.builder.libraries import BuiltLibrary, gather
+from manygpu.builder.sources import is_input, project_files
+from manygpu.builder.stamps import digest
+from manygpu.builder.workspace import emptied
+from manygpu.errors import BadInputError
+from manygpu.resources import resource_dir
+from manygpu.verify.report import sha256
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_ADDED = ".manygpu"
+_HEADER_FOLDERS = ("abi", "device")
+
+
+@dataclass(frozen=True)
+class StagedTree:
+    folder: Path
+    key: str  # changes with any input of the wheel
+    requirements: tuple[str, ...]
+
+
+def stage(project: Path, libraries: Sequence[BuiltLibrary], folder: Path) -> StagedTree:
+    """Copy the project, so that a container gets no build/ or .git, and edits cannot reach it."""
+    emptied(folder)
+    for path in project_files(project):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(project / path, folder / path)
+    added = folder / _ADDED
+    gather(libraries, added / "lib")
+    write_tables(added / "tables")
+    shutil.copytree(resource_dir("cmake"), added / "cmake")
+    (added / "include").mkdir()
+    for name in _HEADER_FOLDERS:
+        if (headers := resource_dir("include") / name).is_dir():
+            shutil.copytree(headers, added / "include" / name)
+    inputs = {
+        str(name): sha256(path)
+        for path in folder.rglob("*")
+        if path.is_file() and is_input(name := path.relative_to(folder))
+    }
+    return StagedTree(folder, digest(inputs), _build_requirements(folder))
+
+
+def backend_settings(tree: Path, build: Path) -> dict[str, str]:
+    """scikit-build-core's settings for a staged tree that the build sees at `tree`."""
+    added = tree / _ADDED
+    return {
+        "build-dir": str(build),
+        "cmake.define.CMAKE_MODULE_PATH": str(added / "cmake"),
+        "cmake.define.CMAKE_C_COMPILER_LAUNCHER": "ccache",
+        "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "cmake.define.MANYGPU_PREBUILT": str(added / "lib"),
+        "cmake.define.MANYGPU_TABLES": str(added / "tables"),
+    }
+
+
+def _build_requirements(tree: Path) -> tuple[str, ...]:
+    """Less manygpu itself, as the tree already has all that CMake needs of it."""
+    document = tomllib.loads((tree / "pyproject.toml").read_text(encoding="utf-8-sig"))
+    try:
+        listed = document["build-system"]["requires"]
+        return tuple(text for text in listed if Requirement(text).name != "manygpu")
+    except (KeyError, TypeError, InvalidRequirement):
+        raise BadInputError(
+            "pyproject.toml has no valid [build-system] requires; list scikit-build-core there"
+        ) from None

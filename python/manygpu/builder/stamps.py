@@ -1,0 +1,55 @@
+"""Content hashes, by which a stage finds that its last result still stands. Times play no part."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from manygpu.verify.report import sha256
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def digest(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_hashes(paths: Iterable[Path]) -> dict[str, str | None]:
+    return {str(path): sha256(path) if path.is_file() else None for path in paths}
+
+
+def tool_digest(*patterns: str) -> str:
+    """A hash of the parts of manygpu itself that decide a stage's result."""
+    paths = sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
+    return digest([sha256(path) for path in paths if path.is_file() and path.suffix != ".pyc"])
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Says that the stage with this key finished, and what it read and made."""
+
+    path: Path
+    key: str
+
+    def recall(self) -> Any | None:
+        """The remembered result, unless the key or one of the remembered files has changed."""
+        try:
+            stamp = json.loads(self.path.read_bytes())
+            files = stamp["files"]
+            is_current = stamp["key"] == self.key and file_hashes(map(Path, files)) == files
+            return stamp["result"] if is_current else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def remember(self, result: object, files: Iterable[Path] = ()) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        stamp = {"key": self.key, "files": file_hashes(files), "result": result}
+        self.path.write_text(json.dumps(stamp, indent=1, default=str))
+
+    def start(self) -> int:
+        """Forget the last result, and return the time by the file system's own clock."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.write_text("{}")
+        return self.path.stat().st_mtime_ns

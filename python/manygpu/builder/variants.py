@@ -1,0 +1,45 @@
+"""Whole and partial builds. A partial wheel has a local version, so it never passes for the whole."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from manygpu.builder.matrix import Matrix
+from manygpu.builder.stamps import digest
+
+_VENDOR_LABELS = {"nvidia": "cuda", "amd": "rocm"}
+_MOST_TARGETS_IN_A_LABEL = 4
+
+
+@dataclass(frozen=True)
+class Variant:
+    matrix: Matrix
+    label: str | None  # the local version; None for the whole matrix
+
+    @property
+    def report_name(self) -> str:
+        return f"report+{self.label}.json" if self.label else "report.json"
+
+    def folder(self, workspace: Path) -> Path:
+        return workspace / "wheels" / (self.label or "all")
+
+
+def choose_variant(whole: Matrix, targets: str | None) -> Variant:
+    matrix = whole if targets is None else whole.narrowed(targets)
+    return Variant(matrix, None if matrix == whole else _label(whole, matrix))
+
+
+def _label(whole: Matrix, part: Matrix) -> str:
+    vendor = part.libraries[0].vendor
+    if part == whole.of_vendor(vendor):
+        return _VENDOR_LABELS[vendor]
+    names = list(dict.fromkeys(str(t) for library in part.libraries for t in library.targets))
+    if len(names) > _MOST_TARGETS_IN_A_LABEL:
+        return f"{len(names)}targets.h{digest(sorted(names))[:8]}"
+    return ".".join(map(_segment, names))
+
+
+def _segment(target: str) -> str:
+    """A local version has only letters, digits and dots."""
+    spelled = re.sub(r":(\w+)-", r"no\1", target)
+    return re.sub(r"[^a-z0-9]", "", spelled)

@@ -1,0 +1,65 @@
+"""Virtual environments, made with uv and kept for as long as their requirements stand."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from manygpu.builder.commands import Commands, Host
+from manygpu.builder.stamps import Stamp, digest, file_hashes
+from manygpu.errors import CannotRunError
+from manygpu.toolchains.environment import Progress
+from manygpu.toolchains.network import ca_bundle, ca_variables, index_variables, pip_settings
+
+
+def ensure_venv(
+    folder: Path,
+    python: Path,
+    requirements: Sequence[str],
+    progress: Progress,
+    *,
+    wheel: Path | None = None,
+) -> Path:
+    """The interpreter of an environment that holds the requirements, the wheel and nothing else."""
+    result = folder / "bin" / "python"
+    wheels = [wheel] if wheel else []
+    key = digest(folder, python.resolve(), requirements, file_hashes(wheels))
+    stamp = Stamp(folder / "stamp.json", key)
+    if stamp.recall() and result.exists():
+        return result
+    progress(f"Setting up {folder}")
+    shutil.rmtree(folder, ignore_errors=True)
+    log = folder.with_name(folder.name + ".log")
+    log.unlink(missing_ok=True)
+    commands = Commands(folder.name, Host(unlisted=_index_settings()), log, progress)
+    uv = _uv()
+    create = ["venv", "--no-project", "--python", str(python), str(folder)]
+    commands.run("make an environment", [uv, *create], CannotRunError)
+    install = ["pip", "install", "--python", str(result), "--", *requirements, *map(str, wheels)]
+    commands.run("install its packages", [uv, *install], CannotRunError)
+    stamp.remember(True)
+    return result
+
+
+def _uv() -> str:
+    if find_spec("uv"):
+        from uv import find_uv_bin
+
+        return find_uv_bin()
+    if found := shutil.which("uv"):
+        return found
+    raise CannotRunError(
+        "building needs uv, which is not installed; run pip install 'manygpu[build]'"
+    )
+
+
+def _index_settings() -> dict[str, str]:
+    """uv does not read pip's settings."""
+    settings = index_variables()
+    if bundle := ca_bundle():
+        settings |= ca_variables(bundle)
+    links = pip_settings().get("find-links", "").split()
+    if usable := [link for link in links if "://" in link or Path(link).exists()]:
+        settings["UV_FIND_LINKS"] = os.environ.get("UV_FIND_LINKS") or ",".join(usable)
+    return settings

@@ -1,0 +1,52 @@
+"""Packs the libraries, with the project's host code, into one wheel for each Python ABI."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from manygpu.builder.container_wheel import ContainerWheels
+from manygpu.builder.interpreters import CALLER, STABLE_ABI, Wheel
+from manygpu.builder.libraries import BuiltLibrary
+from manygpu.builder.local_wheel import LocalWheels
+from manygpu.builder.relabel import add_local_version
+from manygpu.builder.staging import StagedTree, stage
+from manygpu.builder.stamps import Stamp, digest, tool_digest
+from manygpu.builder.variants import Variant
+from manygpu.builder.workspace import Workspace, emptied, source_date_epoch
+
+_PINNED_PLATFORM = ("--plat=manylinux_2_28_x86_64", "--only-plat")
+# A user's own toolkit may need a later glibc, so the wheel gets the tag that it earns.
+_EARNED_PLATFORM = ("--plat=auto",)
+
+
+def build_wheels(
+    workspace: Workspace, variant: Variant, libraries: Sequence[BuiltLibrary]
+) -> list[Wheel]:
+    """The wheel for Python 3.12, then one for the calling Python if that one does not fit it."""
+    tree = stage(workspace.project, libraries, workspace.folder / "source")
+    first = _build(workspace, variant, tree, STABLE_ABI)
+    if first.fits_caller or CALLER == STABLE_ABI:
+        return [first]
+    return [first, _build(workspace, variant, tree, CALLER)]
+
+
+def _build(
+    workspace: Workspace, variant: Variant, tree: StagedTree, python: tuple[int, int]
+) -> Wheel:
+    maker = (ContainerWheels if workspace.engine.is_container else LocalWheels)(workspace, python)
+    is_pinned = all(library.toolchain.is_pinned for library in variant.matrix.libraries)
+    repair = _PINNED_PLATFORM if is_pinned else _EARNED_PLATFORM
+    output = variant.folder(workspace.folder) / "cp{}{}".format(*python)
+    tool = tool_digest("builder/*wheel*.py", "builder/staging.py", "builder/relabel.py")
+    key = digest(output, tree.key, maker.identity, repair, tool, source_date_epoch())
+    stamp = Stamp(output / "stamp.json", key)
+    if made := stamp.recall():
+        workspace.progress(f"{output.name}: unchanged")
+        return Wheel(Path(made), python)
+
+    workspace.progress(f"{output.name}: building the wheel")
+    maker.build(tree, repair, emptied(output), output / "build.log")
+    [wheel] = output.glob("*.whl")
+    if variant.label:
+        wheel = add_local_version(wheel, variant.label)
+    stamp.remember(wheel, [wheel])
+    return Wheel(wheel, python)
