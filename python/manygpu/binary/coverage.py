@@ -7,6 +7,7 @@ same name in another unit does not make up for a missing target.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from manygpu.binary.code import CodeObject
 
@@ -18,9 +19,14 @@ class KernelGroup:
     code: tuple[CodeObject, ...]
     known_kernels: tuple[str, ...] | None  # None until something needs the names
 
-    @property
+    @cached_property
     def targets(self) -> frozenset[str]:
         return frozenset(each.target for each in self.code)
+
+    @cached_property
+    def cost_of_names(self) -> int:
+        """How many bytes `kernels` would have to inflate."""
+        return min(each.size for each in self.code) if self.known_kernels is None else 0
 
     @property
     def kernels(self) -> tuple[str, ...]:

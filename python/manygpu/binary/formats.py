@@ -15,7 +15,7 @@ _COMPRESSED_BUNDLES = {2: (6, 2), 3: (7, 1)}
 _ZSTD_CUDA = (12, 4)
 _CONCAT_CUDA = (13, 4)  # the first toolkit that writes it
 # PTX ISA x.y came with CUDA (x+4).y, but for the two releases that shared 8.5.
-_SHIFTED_ISAS = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
+_SHIFTED_ISAS: dict[Version, Version] = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,26 @@ def runtime_needs(code: CodeObject) -> Iterator[Need]:
         yield Need("CUDA", (toolkit[0], 0), f"cubins from CUDA {toolkit[0]}")
 
 
-def cuda_of_ptx(isa: tuple[int, int]) -> Version:
+def cuda_of_ptx(isa: Version) -> Version:
     return _SHIFTED_ISAS.get(isa, (isa[0] + 4, isa[1]))
 
 
-def cubin_driver(toolkit: Version) -> int:
-    return max((first for major, first in CUBIN_DRIVERS.items() if major <= toolkit[0]), default=0)
+def lowest_driver(code: CodeObject) -> int:
+    """NVIDIA's. 0 for AMD's code, and for code older than every driver that we know."""
+    if code.vendor == "amd":
+        return 0
+    packing = ZSTD_DRIVER if code.packing.compression == "zstd" else 0
+    if code.ptx_version:
+        return max(packing, ptx_driver(code.ptx_version))
+    major = (code.details.cuda_version or (0,))[0]
+    return max([packing, *(first for known, first in CUBIN_DRIVERS.items() if known <= major)])
 
 
-def ptx_driver(isa: Version) -> tuple[int, bool]:
-    """The lowest driver, and False if the ISA is so new that we only know it is a later one."""
-    known = [first for each, first in PTX_DRIVERS.items() if each <= isa]
-    return max(known, default=0), isa <= max(PTX_DRIVERS)
+def ptx_driver(isa: Version) -> int:
+    """For an ISA newer than we know, the lowest that a later driver can be."""
+    known = max((first for each, first in PTX_DRIVERS.items() if each <= isa), default=0)
+    return known if knows_ptx(isa) else known + 1
+
+
+def knows_ptx(isa: Version) -> bool:
+    return isa <= max(PTX_DRIVERS)

@@ -15,6 +15,8 @@ _COMMANDS = {
     "build": "build every target into one audited, smoked wheel",
     "targets": "show the matrix, resolved",
     "audit": "fail unless a wheel holds code for its targets",
+    "inspect": "show what GPU code a package holds, and whether it runs on a GPU",
+    "doctor": "hold this machine's GPUs, driver and runtimes against what is installed",
     "smoke": "run every kernel against its reference",
     "bench": "time the kernels beside the card's ceilings and their peers",
 }

@@ -5,10 +5,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from manygpu.errors import BadInputError
+
+if TYPE_CHECKING:
+    from manygpu.binary.wheel import Wheel
 
 SUFFIX = ".manygpu.json"
 _SCHEMA = 1
@@ -77,6 +80,16 @@ def manifests_in(folder: Path) -> list[Manifest]:
     """Every manifest in a folder or below it."""
     paths = sorted(folder.rglob("*" + SUFFIX))
     return [Manifest.from_json(path.read_bytes(), str(path)) for path in paths]
+
+
+def manifests_by_library(wheel: Wheel) -> dict[str, Manifest]:
+    """Each manifest in a wheel, by the path of the library that it describes."""
+    manifests = {}
+    for name in wheel.names:
+        if name.endswith(SUFFIX):
+            manifest = Manifest.from_json(wheel.read(name), f"{name} in {wheel.path.name}")
+            manifests[str(PurePosixPath(name).parent / manifest.file)] = manifest
+    return manifests
 
 
 def _field(table: Any, key: str, kind: type) -> Any:

@@ -14,9 +14,9 @@ def some(names: Iterable[str], shown: int = _SHOWN) -> str:
     return listed if len(ordered) <= shown else f"{listed} and {len(ordered) - shown:,} more"
 
 
-def one_line(name: str) -> str:
+def one_line(name: str, longest: int = _LONGEST_NAME) -> str:
     """A name from a file must not pass for another line of our output."""
-    text = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
+    text = name if len(name) <= longest else name[: longest - 3] + "..."
     return text if text.isprintable() else ascii(text)[1:-1]
 
 

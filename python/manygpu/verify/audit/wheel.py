@@ -13,7 +13,7 @@ from manygpu.binary.wheel import Wheel
 from manygpu.verify.audit import kernels, platform
 from manygpu.verify.audit.manifests import manifest_problems
 from manygpu.verify.audit.runtime import format_problems
-from manygpu.verify.manifest import SUFFIX, Manifest
+from manygpu.verify.manifest import Manifest, manifests_by_library
 from manygpu.verify.wording import format_size, in_order
 
 
@@ -71,7 +71,7 @@ class _Auditor:
         self.rows: list[AuditRow] = []
         self._glibc = platform.promised_glibc(wheel.path.name)
         self._file_names = {PurePosixPath(name).name for name in wheel.names}
-        self._manifests = _manifests_by_library_path(wheel)
+        self._manifests = manifests_by_library(wheel)
         self._libraries = {library.name: library for library in libraries}
         described = {manifest.library for manifest in self._manifests.values()}
         self._undescribed = [each for each in libraries if each.name not in described]
@@ -126,15 +126,6 @@ class _Auditor:
                 each.min_runtime for each in self._undescribed if each.targets[0].vendor in vendors
             ]
         return [each for each in wanted if each]
-
-
-def _manifests_by_library_path(wheel: Wheel) -> dict[str, Manifest]:
-    manifests = {}
-    for name in wheel.names:
-        if name.endswith(SUFFIX):
-            manifest = Manifest.from_json(wheel.read(name), f"{name} in {wheel.path.name}")
-            manifests[str(PurePosixPath(name).parent / manifest.file)] = manifest
-    return manifests
 
 
 def _rows(binary: Binary, library: str) -> list[AuditRow]:

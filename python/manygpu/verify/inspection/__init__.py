@@ -1,0 +1,1 @@
+"""What anyone's package holds, and whether it runs on a GPU."""

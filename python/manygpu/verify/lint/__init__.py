@@ -1,0 +1,1 @@
+"""Finds known miscompilations in shipped machine code."""
