@@ -112,5 +112,7 @@ def _texts(table: dict[str, Any], key: str) -> tuple[str, ...]:
 def _choices(table: dict[str, Any], key: str, known: tuple[str, ...]) -> tuple[str, ...]:
     for item in (items := _texts(table, key)):
         if item not in known:
-            raise BadInputError(f"{key} has {item!r}; choose from {', '.join(sorted(known))}")
+            raise BadInputError(
+                f"{item!r} is not valid in {key}; choose from {', '.join(sorted(known))}"
+            )
     return items
