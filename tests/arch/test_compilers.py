@@ -162,7 +162,8 @@ def test_nvcc_builds_the_catalogs_targets(tmp_path, toolchain):
 def test_clang_builds_the_catalogs_targets(tmp_path, toolchain):
     compiler = Compiler(toolchain, tmp_path)
     clang = compiler.settings["-DCMAKE_HIP_COMPILER"]
-    assert compiler.accepts([clang, "--target=amdgcn-amd-amdhsa", "-print-supported-cpus"])
+    # The error lists the valid names. clang 19's -print-supported-cpus fails on this triple.
+    assert not compiler.accepts([clang, "-cc1", "-triple", "amdgcn-amd-amdhsa", "-target-cpu", "?"])
     assert set(re.findall(r"gfx[19][\w-]+", compiler.output)) == set(buildable(toolchain))
 
 

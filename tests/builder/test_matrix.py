@@ -90,6 +90,7 @@ def test_the_versions_in_an_image_are_not_guessed(load):
         ('"rocm-6.4"', '"cuda-13.4"', "cannot build AMD targets"),
         ('"6.4"', "6.4", "version in quotes"),
         ('"6.4"', '"6.2"', "generic target, needs runtime 6.4"),
+        ('"6.4"', '"4.5"', "code object v5, needs runtime 5.2"),
         ('"cuda-13.4"', '"cuda-13.4"\nmin-runtime = "12.8"', "needs runtime 13.0"),
         ('"cuda-12.9"', '"cuda-12.9"\nmin-runtime = "12.4"', "compute_80.*needs runtime 12.9"),
     ],

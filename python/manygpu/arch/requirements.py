@@ -11,6 +11,7 @@ from manygpu.errors import BadInputError
 
 GENERIC_CODE_OBJECT = 6
 GENERIC_RUNTIME = (6, 4)
+_CODE_OBJECT_5_RUNTIME = (5, 2)  # the oldest format that is built
 
 
 def check_buildable(
@@ -44,15 +45,16 @@ def check_buildable(
 
 def check_runtime(target: Target, runtime: Version, *, cuda: Version | None = None) -> None:
     """Raise if this version of ROCm, or the driver of this CUDA version, cannot load the code."""
-    if target.is_generic and runtime < GENERIC_RUNTIME:
+    needed: Version
+    if target.is_generic:
         needed, what = GENERIC_RUNTIME, f"{target}, a generic target,"
-    elif target.vendor == "nvidia":
+    elif target.vendor == "amd":
+        needed, what = _CODE_OBJECT_5_RUNTIME, f"{target}, as code object v5,"
+    else:
         # A driver loads the cubins of every toolkit of its major version, but no newer PTX.
         toolkit = cuda or _known_entry(target).first_compiler
         needed = toolkit if target.is_ptx else (toolkit[0], 0)
         what = f"{target} from CUDA {format_version(toolkit)}"
-    else:
-        return
     if runtime < needed:
         raise BadInputError(
             f"{what} needs runtime {format_version(needed)}, and min-runtime is "
