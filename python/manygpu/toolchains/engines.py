@@ -1,13 +1,33 @@
 """Choosing an engine."""
 
+from manygpu.errors import BadInputError, CannotRunError
+from manygpu.toolchains.client import connect
+from manygpu.toolchains.container_engine import ContainerEngine
 from manygpu.toolchains.engine import Engine
 from manygpu.toolchains.environment import Environment, Mount, Progress
 from manygpu.toolchains.local import LocalEngine
 
 __all__ = ["ENGINE_CHOICES", "Engine", "Environment", "Mount", "choose_engine"]
 
-ENGINE_CHOICES = ("auto", "docker", "podman", "local")
+_CONTAINER_ENGINES = ("docker", "podman")
+ENGINE_CHOICES = ("auto", *_CONTAINER_ENGINES, "local")
 
 
 def choose_engine(choice: str, progress: Progress) -> Engine:
-    return LocalEngine("it was asked for")
+    """`auto` takes the first engine that really runs a container, and else the local one."""
+    if choice not in ENGINE_CHOICES:
+        raise BadInputError(f"{choice!r} is not an engine; use one of {', '.join(ENGINE_CHOICES)}.")
+    if choice == "local":
+        return LocalEngine("it was asked for")
+    obstacles = []
+    for name in _CONTAINER_ENGINES if choice == "auto" else (choice,):
+        try:
+            return ContainerEngine(connect(name), progress)
+        except CannotRunError as error:
+            obstacles.append(str(error).removesuffix("."))
+    reason = " and ".join(obstacles)
+    if choice == "auto":
+        return LocalEngine(reason)
+    raise CannotRunError(
+        f"Cannot use --engine {choice}: {reason}; mend that, or use --engine auto."
+    )

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from manygpu.errors import CannotRunError
@@ -89,13 +89,7 @@ class LocalEngine(Engine):
         else:
             folder = unpacked(component_named(toolchain.name), progress)
             toolkit, fingerprint = pinned_toolkit(toolchain, folder), folder.name
-        return replace(
-            bare,
-            identity=digest_of(str(host), fingerprint),
-            cmake_arguments=toolkit.cmake_arguments(host),
-            cuda_version=toolkit.cuda_version,
-            clang_major=toolkit.clang_major,
-        )
+        return toolkit.added_to(bare, host, fingerprint)
 
     def host_environment(self, progress: Progress) -> Environment:
         host = _host_folder(progress)

@@ -5,9 +5,11 @@ library's platform tag does not depend on the toolkit, the image or the host.
 """
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from manygpu.toolchains.components import digest_of
+from manygpu.toolchains.environment import Environment
 from manygpu.toolchains.pins import Toolchain
 
 _TRIPLE = "x86_64-conda-linux-gnu"
@@ -24,10 +26,17 @@ class Toolkit:
     clang_major: int | None = None
     device_libraries: Path | None = None  # None where clang finds them by itself
 
-    def cmake_arguments(self, host: Path) -> tuple[str, ...]:
-        """`host` is the folder of the host component."""
+    def added_to(self, environment: Environment, host: Path, fingerprint: str) -> Environment:
+        """`host` is where `environment` sees the host component."""
         settings = self._cuda(host) if self.cuda_version else self._hip(host)
-        return (*host_cmake_arguments(host), *_definitions(settings))
+        arguments = (*host_cmake_arguments(host), *_definitions(settings))
+        return replace(
+            environment,
+            identity=digest_of(fingerprint, arguments),
+            cmake_arguments=arguments,
+            cuda_version=self.cuda_version,
+            clang_major=self.clang_major,
+        )
 
     def _cuda(self, host: Path) -> dict[str, object]:
         return {"CUDA_COMPILER": self.compiler, "CUDA_HOST_COMPILER": _tool(host, "g++")}
