@@ -1,4 +1,4 @@
-"""Runs a stage's commands: progress while they work, and the error with its command if one fails."""
+"""Runs a stage's commands: progress as they work, and the error and command of one that fails."""
 
 import os
 import re

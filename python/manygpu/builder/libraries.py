@@ -161,4 +161,4 @@ def _inputs(commands: Commands, build: Path) -> set[Path]:
     names = {line.strip().removeprefix("| ") for line in (*headers, *others, *scripts)}
     paths = {Path(os.path.normpath(build / name)) for name in names}
     roots = [mount.path for mount in commands.mounts]
-    return {path for path in paths if any(map(path.is_relative_to, roots)) and os.path.isfile(path)}
+    return {path for path in paths if any(map(path.is_relative_to, roots)) and path.is_file()}

@@ -1,4 +1,4 @@
-"""The source tree that a wheel is built from: the project's own files, and what the builder adds."""
+"""The tree that a wheel is built from: the project's own files, and what the builder adds."""
 
 import shutil
 import sys
@@ -43,10 +43,8 @@ def stage(project: Path, libraries: Sequence[BuiltLibrary], folder: Path) -> Sta
     gather(libraries, added / "lib")
     write_tables(added / "tables")
     shutil.copytree(resource_dir("cmake"), added / "cmake")
-    (added / "include").mkdir()
-    for name in _HEADER_FOLDERS:
-        if (headers := resource_dir("include") / name).is_dir():
-            shutil.copytree(headers, added / "include" / name)
+    for part in _HEADER_FOLDERS:
+        shutil.copytree(resource_dir("include") / part, added / "include" / part)
     inputs = {
         str(name): sha256(path)
         for path in folder.rglob("*")

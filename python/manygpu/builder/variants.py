@@ -1,4 +1,4 @@
-"""Whole and partial builds. A partial wheel has a local version, so it never passes for the whole."""
+"""Whole and partial builds. A local version keeps a partial wheel from passing for the whole."""
 
 import re
 from dataclasses import dataclass

@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from manygpu.builder.commands import Commands, Host
+from manygpu.builder.locks import exclusive
 from manygpu.builder.stamps import Stamp, digest, file_hashes
 from manygpu.errors import CannotRunError
-from manygpu.toolchains.environment import Progress
+from manygpu.toolchains.environment import Argv, Progress
 from manygpu.toolchains.network import ca_bundle, ca_variables, index_variables, pip_settings
 
 
@@ -26,20 +27,23 @@ def ensure_venv(
     wheels = [wheel] if wheel else []
     key = digest(folder, python.resolve(), requirements, file_hashes(wheels))
     stamp = Stamp(folder / "stamp.json", key)
-    if stamp.recall() and result.exists():
-        return result
+    with exclusive(folder, progress):
+        if not (stamp.recall() and result.exists()):
+            _create(folder, python, [*requirements, *map(Path.as_uri, wheels)], progress)
+            stamp.remember(True)
+    return result
+
+
+def _create(folder: Path, python: Path, requirements: Sequence[str], progress: Progress) -> None:
     progress(f"Setting up {folder}")
     shutil.rmtree(folder, ignore_errors=True)
     log = folder.with_name(folder.name + ".log")
     log.unlink(missing_ok=True)
     commands = Commands(folder.name, Host(unlisted=_index_settings()), log, progress)
-    uv = _uv()
-    create = ["venv", "--no-project", "--python", str(python), str(folder)]
-    commands.run("make an environment", [uv, *create], CannotRunError)
-    install = ["pip", "install", "--python", str(result), "--", *requirements, *map(str, wheels)]
-    commands.run("install its packages", [uv, *install], CannotRunError)
-    stamp.remember(True)
-    return result
+    create: Argv = [_uv(), "venv", "--no-project", "--python", python, folder]
+    commands.run("make an environment", create, CannotRunError)
+    install: Argv = [_uv(), "pip", "install", "--python", folder, "--", *requirements]
+    commands.run("install its packages", install, CannotRunError)
 
 
 def _uv() -> str:

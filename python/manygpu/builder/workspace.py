@@ -1,6 +1,5 @@
 """What every stage of one build shares."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from manygpu.builder.jobs import job_count
-from manygpu.errors import CannotRunError
+from manygpu.builder.locks import exclusive
 from manygpu.toolchains.engines import Engine, choose_engine
 from manygpu.toolchains.environment import Progress
 
@@ -34,33 +33,11 @@ def source_date_epoch() -> str:
 def open_workspace(
     project: Path, folder: Path, engine_choice: str, progress: Progress
 ) -> Iterator[Workspace]:
-    with _exclusive(folder, progress):
+    with exclusive(folder, progress):
         jobs = job_count()
         engine = choose_engine(engine_choice, progress)
         progress(f"Engine: {engine.name}, as {engine.reason}. Jobs: {jobs}.")
         yield Workspace(project, folder, engine, jobs, progress)
-
-
-@contextmanager
-def _exclusive(folder: Path, progress: Progress) -> Iterator[None]:
-    """Wait until no other build uses `folder`. The kernel frees the lock if this process dies."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
-        with (folder / "lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                progress(f"Waiting for another build to finish with {folder}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise CannotRunError(
-            f"the build cannot use {error.filename or folder} ({error.strerror or error}); "
-            "check that there is room, and that it belongs to you"
-        ) from error
 
 
 def emptied(folder: Path) -> Path:

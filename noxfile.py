@@ -1,0 +1,136 @@
+"""The project's jobs. `python3 noxfile.py -s build` needs only Python; `nox -s build` works too."""
+
+import argparse
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+sys.path[:0] = [str(Path(__file__).resolve().parent / folder) for folder in (".", "python")]
+
+if __name__ == "__main__" and find_spec("nox") is None:
+    from tools.bootstrap import restart_with_nox
+
+    restart_with_nox(__file__)
+
+import nox
+from tools import environments
+from tools.environments import REPORT, ROOT
+from tools.sessions import run, session
+
+from manygpu.arch import Target, parse_targets
+from manygpu.builder.matrix import Matrix, load_matrix
+from manygpu.builder.sources import project_files
+from manygpu.errors import CannotRunError, ManygpuError
+
+nox.needs_version = ">=2025.5.1"
+nox.options.sessions = ["build"]
+# nox then stops the running command in the same orderly way as after Ctrl-C.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+try:
+    MATRIX = load_matrix(ROOT)
+except ManygpuError as error:
+    print(f"manygpu: {error}", file=sys.stderr)
+    sys.exit(error.exit_status)
+
+_NATIVE_SUFFIXES = (".c", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp")
+
+
+@session
+def build(session: nox.Session) -> None:
+    """Build every target into one audited, smoked wheel in dist/."""
+    _build(session, *session.posargs)
+
+
+@session
+def build_cuda(session: nox.Session) -> None:
+    """Build the NVIDIA targets, or `-- --targets LIST` of them."""
+    _build_part(session, MATRIX.of_vendor("nvidia"))
+
+
+@session
+def build_rocm(session: nox.Session) -> None:
+    """Build the AMD targets, or `-- --targets LIST` of them."""
+    _build_part(session, MATRIX.of_vendor("amd"))
+
+
+def _targets(matrix: Matrix) -> list[str]:
+    return list(dict.fromkeys(str(t) for library in matrix.libraries for t in library.targets))
+
+
+@session
+@nox.parametrize("target", [nox.param(name, id=name) for name in ("cpu", *_targets(MATRIX))])
+def smoke(session: nox.Session, target: str) -> None:
+    """Run the wheel in dist/ on this target's GPU; without one, emulate an AMD target."""
+    _require_wheel(session)
+    command: list[str | Path] = [environments.for_smoke(), "-m", "manygpu", "smoke"]
+    command += ["--record", REPORT, *([] if target == "cpu" else ["--target", target])]
+    status = subprocess.run(command).returncode
+    if status == CannotRunError.exit_status and target != "cpu":
+        if Target.parse(target).vendor != "amd":
+            session.skip(f"no GPU here loads {target}")
+        run(session, *command, "--emulate")
+    elif status != 0:
+        session.error(f"the smoke test of {target} failed")
+
+
+@session
+def tests(session: nox.Session) -> None:
+    """Bring the wheel up to date, install it, and test it. Arguments go to pytest."""
+    _build(session)
+    run(session, environments.for_tests(), "-m", "pytest", *session.posargs)
+
+
+@session
+def full(session: nox.Session) -> None:
+    """The tests, with every slow check."""
+    _build(session)
+    run(session, environments.for_tests(), "-m", "pytest", "-m", "", *session.posargs)
+
+
+@session
+def lint(session: nox.Session) -> None:
+    """Check style, types and the direction of imports."""
+    commands = environments.for_linting().parent
+    native = [path for path in project_files(ROOT) if path.suffix in _NATIVE_SUFFIXES]
+    run(session, commands / "ruff", "check")
+    run(session, commands / "ruff", "format", "--check")
+    session.log(f"clang-format --dry-run, on {len(native)} files")
+    run(session, commands / "clang-format", "--dry-run", "--Werror", *native, log=False)
+    run(session, commands / "mypy")
+    run(session, commands / "lint-imports")
+
+
+@session
+def bench(session: nox.Session) -> None:
+    """Time the wheel in dist/ beside this machine's own PyTorch and peers."""
+    _require_wheel(session)
+    run(session, environments.for_benchmarks(), "-m", "manygpu", "bench", *session.posargs)
+
+
+def _build(session: nox.Session, *arguments: str) -> None:
+    run(session, environments.for_building(), "-m", "manygpu", "build", *arguments)
+
+
+def _build_part(session: nox.Session, matrix: Matrix) -> None:
+    parser = argparse.ArgumentParser(prog=session.name, add_help=False)
+    parser.add_argument("--targets")
+    known, others = parser.parse_known_args(session.posargs)
+    if known.targets is not None:
+        vendor = matrix.libraries[0].vendor
+        if strays := [str(t) for t in parse_targets(known.targets) if t.vendor != vendor]:
+            session.error(f"{' '.join(strays)} is another vendor's; use the build session")
+        matrix = matrix.narrowed(known.targets)
+    _build(session, "--targets", " ".join(_targets(matrix)), *others)
+
+
+def _require_wheel(session: nox.Session) -> None:
+    """A wheel that was built elsewhere and copied here is used as it is."""
+    if not REPORT.exists():
+        _build(session)
+
+
+if __name__ == "__main__":
+    nox.main()

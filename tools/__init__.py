@@ -1,0 +1,1 @@
+"""What noxfile.py needs to set itself up."""

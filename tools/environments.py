@@ -1,0 +1,123 @@
+"""The environments of the nox sessions. Sessions share them, and each is kept until it is stale."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import nox
+
+from manygpu.builder.venvs import ensure_venv
+from manygpu.errors import CannotRunError
+from tools import bootstrap
+
+ROOT = Path(__file__).resolve().parents[1]
+REPORT = ROOT / "dist" / "report.json"
+# The Python that the user started, whose wheel and whose frameworks they want.
+CALLER = Path(os.environ.get(bootstrap.CALLER_VARIABLE) or sys.executable)
+
+_PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+_RUNTIME = _PYPROJECT["project"]["dependencies"]
+_BUILD = [*_RUNTIME, *_PYPROJECT["project"]["optional-dependencies"]["build"]]
+_progress = partial(print, file=sys.stderr, flush=True)
+
+
+def for_building() -> Path:
+    """Runs the checkout's manygpu, which needs no compiled module."""
+    return _lend(_venv("build", CALLER, _BUILD), [str(ROOT / "python")])
+
+
+def for_linting() -> Path:
+    return _lend(_venv("lint", CALLER, [*_BUILD, "nox", *_group("lint")]), [str(ROOT / "python")])
+
+
+def for_smoke() -> Path:
+    return _venv("smoke", CALLER, [], wheel=_wheel_for(CALLER))
+
+
+def for_benchmarks() -> Path:
+    python = _machine_python()
+    return _lend(_venv("bench", python, [], wheel=_wheel_for(python)), _site_folders(python))
+
+
+def for_tests() -> Path:
+    """With the machine's own PyTorch, which can use its GPU; or else a pinned one for the CPU."""
+    python = _machine_python()
+    requirements = [*_BUILD, *_group("test")]
+    if not _has(python, "torch"):
+        python = _python_with_cpu_torch()
+    if not _has(python, "jax"):
+        requirements += _group("jax")
+    return _lend(_venv("tests", python, requirements, _wheel_for(python)), _site_folders(python))
+
+
+def _venv(name: str, python: Path, requirements: Sequence[str], wheel: Path | None = None) -> Path:
+    if not (find_spec("uv") or shutil.which("uv")):
+        os.environ["PATH"] += os.pathsep + str(bootstrap.commands_folder())
+    folder = ROOT / ".nox" / f"{name}-{_abi(python)}"
+    return ensure_venv(folder, python, requirements, _progress, wheel=wheel)
+
+
+def _group(name: str) -> list[str]:
+    return list(nox.project.dependency_groups(_PYPROJECT, name))
+
+
+def _machine_python() -> Path:
+    """Where nox has its own environment, as under pipx, the frameworks are on PATH's Python."""
+    on_path = Path(shutil.which("python3") or CALLER)
+    if not _has(CALLER, "torch") and _has(on_path, "torch") and _abi(on_path) == _abi(CALLER):
+        return on_path
+    return CALLER
+
+
+def _python_with_cpu_torch() -> Path:
+    """The index's PyTorch would bring gigabytes of CUDA with it."""
+    script = (
+        "import functools, sys\n"
+        "from manygpu.toolchains import components, store\n"
+        "progress = functools.partial(print, file=sys.stderr)\n"
+        "print(store.unpacked(components.component_named('pytorch-cpu'), progress))"
+    )
+    return Path(_ask(for_building(), script), "bin", "python3")
+
+
+def _wheel_for(python: Path) -> Path:
+    names = [wheel["name"] for wheel in json.loads(REPORT.read_bytes())["wheels"]]
+    return REPORT.with_name(next((name for name in names if f"-{_abi(python)}-" in name), names[0]))
+
+
+def _lend(python: Path, folders: Sequence[str]) -> Path:
+    """Let an environment import from these folders too, after its own."""
+    [site] = python.parents[1].glob("lib/*/site-packages")
+    (site / "lent.pth").write_text(f"import site; [*map(site.addsitedir, {list(folders)!a})]\n")
+    return python
+
+
+def _site_folders(python: Path) -> list[str]:
+    return [
+        line
+        for line in _ask(python, "import sys; print(*sys.path, sep=chr(10))").splitlines()
+        if line.endswith("-packages")
+    ]
+
+
+def _has(python: Path, module: str) -> bool:
+    return (
+        _ask(python, f"import importlib.util as u; print(bool(u.find_spec({module!r})))") == "True"
+    )
+
+
+def _abi(python: Path) -> str:
+    return _ask(python, "import sys; print('cp{}{}'.format(*sys.version_info))")
+
+
+def _ask(python: Path, script: str) -> str:
+    done = subprocess.run([python, "-c", script], stdout=subprocess.PIPE, text=True)
+    if done.returncode != 0:
+        raise CannotRunError(f"{python} failed; its reason is above")
+    return done.stdout.strip()
