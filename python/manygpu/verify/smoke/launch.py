@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
-_TOOL_PACKAGES = ("manygpu", "elftools", "lz4", "numpy", "packaging", "tomli", "zstandard")
+_TOOL_PACKAGES = ("manygpu", "elftools", "lz4", "msgpack", "numpy", "tomli", "zstandard")
 
 
 class _ToolFinder:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from manygpu.arch import Target
 from manygpu.errors import BadInputError, CannotRunError
+from manygpu.toolchains.disassemblers import llvm_objdump
 from manygpu.verify.smoke.installed import (
     InstalledLibrary,
     built_targets,
@@ -66,6 +67,10 @@ def _on_emulator(
         holders = [library for library in libraries if target in library.targets]
         return _announce(workers, judge_gpu(transcript, target, holders, None))
 
+    try:
+        llvm_objdump(workers.progress)  # here, so that no case's time limit covers the download
+    except CannotRunError as error:
+        return [SmokeResult(str(t), "not run", None, str(error), emulated=True) for t in targets]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         try:
             return list(pool.map(run, targets))
