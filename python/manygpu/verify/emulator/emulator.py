@@ -6,7 +6,7 @@ from pathlib import Path
 from manygpu.arch import Target
 from manygpu.errors import BadInputError
 from manygpu.verify.emulator import native
-from manygpu.verify.emulator.loader import KernelLoader, processor_for
+from manygpu.verify.emulator.loader import KernelLoader
 
 # Wave instructions in one block: a few seconds of work, far more than a smoke case needs.
 _INSTRUCTION_LIMIT = 100_000_000
@@ -25,16 +25,17 @@ class Emulator:
         *,
         instruction_limit: int = _INSTRUCTION_LIMIT,
     ) -> None:
-        if target.vendor != "amd":
+        if target.vendor != "amd" or (entry := target.entry) is None:
             raise BadInputError(
-                f"{target} cannot be emulated, as only AMD code can. Name a gfx target."
+                f"{target} cannot be emulated, as it is not an AMD target of the catalog; "
+                "name one such as gfx942"
             )
         self.target = target
         self.runtime_path: Path = native.library_path()
         self.runtime = native.load()
-        name, shared_memory = processor_for(target)
+        # A generic target is emulated as the first processor that runs it.
         device = native.DeviceSpec(
-            name.encode(), target.warp_size, shared_memory, instruction_limit
+            entry.runs_on[0].encode(), entry.warp_size, entry.shared_memory, instruction_limit
         )
         callback = native.Loader(KernelLoader(target, progress))
         self.runtime.manygpu_emulator_select(device, callback)

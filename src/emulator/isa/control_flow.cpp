@@ -1,0 +1,102 @@
+// Branches, calls, barriers, and the instructions that only concern timing or caches.
+#include "../program.h"
+#include "groups.h"
+
+namespace manygpu::emulator {
+namespace {
+
+// Here every instruction is complete before the next starts, and memory has no caches.
+constexpr std::string_view kWithoutEffect =
+    "s_nop v_nop s_sleep s_setprio s_clause s_delay_alu s_inst_prefetch "
+    "s_set_inst_prefetch_distance s_waitcnt s_waitcnt_vscnt s_waitcnt_vmcnt s_waitcnt_lgkmcnt "
+    "s_waitcnt_expcnt s_waitcnt_depctr s_wait_alu s_wait_idle s_wait_kmcnt s_wait_dscnt "
+    "s_wait_loadcnt s_wait_storecnt s_wait_expcnt s_wait_samplecnt s_wait_bvhcnt "
+    "s_wait_loadcnt_dscnt s_wait_storecnt_dscnt s_denorm_mode s_dcache_inv s_dcache_wb s_gl1_inv "
+    "s_icache_inv buffer_gl0_inv buffer_gl1_inv buffer_wbinvl1 buffer_wbinvl1_vol buffer_invl2 "
+    "buffer_wbl2 buffer_inv global_inv global_wb global_wbinv";
+
+struct Branch {
+  const char* names;
+  bool (*is_taken)(const Wave&);
+};
+
+constexpr Branch kBranches[] = {
+    {"s_branch", [](const Wave&) { return true; }},
+    {"s_cbranch_scc0", [](const Wave& wave) { return !wave.s[kScc]; }},
+    {"s_cbranch_scc1", [](const Wave& wave) { return wave.s[kScc] != 0; }},
+    {"s_cbranch_vccz", [](const Wave& wave) { return !wave.mask(kVcc); }},
+    {"s_cbranch_vccnz", [](const Wave& wave) { return wave.mask(kVcc) != 0; }},
+    {"s_cbranch_execz", [](const Wave& wave) { return !wave.exec(); }},
+    {"s_cbranch_execnz", [](const Wave& wave) { return wave.exec() != 0; }},
+};
+
+void signal_barrier(Wave& wave) { ++wave.barriers_signalled; }
+
+void await_barrier(Wave& wave) {
+  ++wave.barriers_awaited;
+  wave.state = Wave::State::waiting;
+}
+
+struct Event {
+  const char* names;
+  void (*run)(Wave&);
+};
+
+constexpr Event kEvents[] = {
+    {"s_endpgm", [](Wave& wave) { wave.state = Wave::State::ended; }},
+    {"s_barrier", [](Wave& wave) { signal_barrier(wave), await_barrier(wave); }},
+    {"s_barrier_signal", signal_barrier},
+    {"s_barrier_wait", await_barrier},
+    {"s_trap s_sethalt", [](Wave&) { fail("the kernel trapped"); }},
+    {"s_code_end", [](Wave&) { fail("the wave ran into padding"); }},
+};
+
+bool has_no_effect(const Statement& statement) {
+  if (is_among(statement.mnemonic, kWithoutEffect)) return true;
+  if (statement.mnemonic == "s_sendmsg") {
+    return statement.operand_text(0) == "sendmsg(MSG_DEALLOC_VGPRS)";
+  }
+  if (!statement.mnemonic.starts_with("s_setreg")) return false;
+  // Where scratch is, and whether subnormals are flushed: the emulator always keeps them.
+  const std::string_view field = statement.operand_text(0);
+  return field.starts_with("hwreg(HW_REG_FLAT_SCR_") || field == "hwreg(HW_REG_MODE, 4, 2)";
+}
+
+Action decode_jump(const Statement& statement) {
+  const bool links = is_among(statement.mnemonic, "s_getpc_b64 s_swappc_b64");
+  const bool jumps = is_among(statement.mnemonic, "s_setpc_b64 s_swappc_b64");
+  if (!links && !jumps) return nullptr;
+  statement.expect_operands(links + jumps);
+  const u16 link = links ? statement.operand(0).scalar_destination() : u16{kDiscard};
+  const Uniform target = jumps ? Uniform(statement.operand(links), Kind::u64) : Uniform();
+  return [=, after = statement.context.next_address](Wave& wave) {
+    if (jumps) wave.next = wave.program->at(target(wave));
+    wave.set_pair(link, after);
+  };
+}
+
+}  // namespace
+
+Action decode_control(Statement& statement) {
+  if (has_no_effect(statement)) {
+    statement.ignore_the_rest();
+    return [](Wave&) {};
+  }
+  if (const Branch* branch = find_row(kBranches, statement.mnemonic)) {
+    const Instruction* target = statement.context.branch_target;
+    if (!target) fail("the branch leaves its function");
+    return [is_taken = branch->is_taken, target](Wave& wave) {
+      if (is_taken(wave)) wave.next = target;
+    };
+  }
+  if (const Event* event = find_row(kEvents, statement.mnemonic)) {
+    if (statement.mnemonic.starts_with("s_barrier_") &&
+        !is_among(statement.operand_text(0), "-1 0xffff")) {
+      fail("a named barrier is unknown to the emulator");
+    }
+    return event->run;
+  }
+  return decode_jump(statement);
+}
+
+}  // namespace manygpu::emulator

@@ -1,0 +1,83 @@
+// What only LDS has: accesses to two addresses, and gfx950's transposing loads.
+#include "addressing.h"
+#include "groups.h"
+
+namespace manygpu::emulator {
+namespace {
+
+struct PairForm {
+  const char* names;
+  bool loads;
+  int stride;  // in elements
+};
+
+constexpr PairForm kPairForms[] = {
+    {"ds_read2 ds_load_2addr", true, 1},
+    {"ds_read2st64 ds_load_2addr_stride64", true, 64},
+    {"ds_write2 ds_store_2addr", false, 1},
+    {"ds_write2st64 ds_store_2addr_stride64", false, 64},
+};
+
+Action decode_two_addresses(Statement& statement) {
+  std::string_view name = statement.mnemonic;
+  const int words = remove_suffix(name, "_b32") ? 1 : remove_suffix(name, "_b64") ? 2 : 0;
+  const PairForm* form = words ? find_row(kPairForms, name) : nullptr;
+  if (!form) return nullptr;
+  const bool loads = form->loads;
+  const Addressing addressing(Space::lds, statement, loads, loads ? 2 : 3);
+  u16 data[2];
+  i64 offsets[2];
+  for (int which = 0; which < 2; ++which) {
+    data[which] = loads ? statement.operand(0).vector(2 * words) + which * words
+                        : statement.operand(1 + which).vector(words);
+    offsets[which] =
+        statement.take_number(which ? "offset1" : "offset0", 0) * 4 * words * form->stride;
+  }
+  return [=](Wave& wave) {
+    Pointers pointers[2];
+    for (int which = 0; which < 2; ++which) {
+      addressing.resolve(wave, wave.exec(), offsets[which], 4 * words, pointers[which]);
+    }
+    for (int which = 0; which < 2; ++which) {
+      for (int word = 0; word < words; ++word) {
+        u32* lanes = wave.v[data[which] + word];
+        for_each_lane(wave.exec(), [&](int lane) {
+          u8* place = pointers[which][lane] + 4 * word;
+          loads ? void(lanes[lane] = load_as<u32>(place)) : store_as(place, lanes[lane]);
+        });
+      }
+    }
+  };
+}
+
+// Sixteen lanes read 8 bytes each. Together those are rows of 16 elements, and each lane gets a
+// column.
+Action decode_transposed(Statement& statement) {
+  if (!is_among(statement.mnemonic, "ds_read_b64_tr_b16 ds_read_b64_tr_b8")) return nullptr;
+  const int bytes = statement.mnemonic.ends_with("b16") ? 2 : 1, per_lane = 8 / bytes;
+  const Addressing addressing(Space::lds, statement, 1, 2);
+  return [=, data = statement.operand(0).vector(2)](Wave& wave) {
+    if (wave.exec() != wave.all_lanes()) fail("a transposing load needs every lane active");
+    Pointers pointers;
+    addressing.resolve(wave, wave.exec(), 0, 8, pointers);
+    for (int lane = 0; lane < wave.size; ++lane) {
+      u8 column[8];
+      for (int row = 0; row < per_lane; ++row) {
+        const int element = 16 * row + lane % 16;
+        const u8* from = pointers[(lane & ~15) + element / per_lane] + element % per_lane * bytes;
+        std::memcpy(column + row * bytes, from, bytes);
+      }
+      wave.v[data][lane] = load_as<u32>(column);
+      wave.v[data + 1][lane] = load_as<u32>(column + 4);
+    }
+  };
+}
+
+}  // namespace
+
+Action decode_lds(Statement& statement) {
+  if (Action action = decode_two_addresses(statement)) return action;
+  return decode_transposed(statement);
+}
+
+}  // namespace manygpu::emulator

@@ -1,0 +1,227 @@
+// MFMA and WMMA: D = A B + C, for square tiles whose elements are spread over a wave's registers.
+//
+// Lane l holds row l % size of A and the same column of B. The lanes with one l / size form a
+// group, and the groups hold separate products ("blocks") first, then separate runs of k.
+#include <cmath>
+
+#include "groups.h"
+#include "signature.h"
+
+namespace manygpu::emulator {
+namespace {
+
+enum class Element : u8 { f32, f16, bf16, i32, i8, u8, i4, u4 };
+
+int bits_in(Element element) {
+  constexpr int kBits[] = {32, 16, 16, 32, 8, 8, 4, 4};
+  return kBits[int(element)];
+}
+
+struct Shape {
+  const char* names;
+  int size, depth, blocks;
+  Element input, output;
+};
+
+constexpr Element kF32 = Element::f32, kF16 = Element::f16, kBf16 = Element::bf16;
+constexpr Element kI32 = Element::i32, kI8 = Element::i8, kI4 = Element::i4;
+
+// After "v_mfma_" or "v_wmma_".
+constexpr Shape kShapes[] = {
+    {"f32_32x32x1f32 f32_32x32x1_2b_f32", 32, 1, 2, kF32, kF32},
+    {"f32_16x16x1f32 f32_16x16x1_4b_f32", 16, 1, 4, kF32, kF32},
+    {"f32_4x4x1f32 f32_4x4x1_16b_f32", 4, 1, 16, kF32, kF32},
+    {"f32_32x32x2f32 f32_32x32x2_f32", 32, 2, 1, kF32, kF32},
+    {"f32_16x16x4f32 f32_16x16x4_f32", 16, 4, 1, kF32, kF32},
+    {"f32_32x32x4f16 f32_32x32x4_2b_f16", 32, 4, 2, kF16, kF32},
+    {"f32_16x16x4f16 f32_16x16x4_4b_f16", 16, 4, 4, kF16, kF32},
+    {"f32_4x4x4f16 f32_4x4x4_16b_f16", 4, 4, 16, kF16, kF32},
+    {"f32_32x32x8f16 f32_32x32x8_f16", 32, 8, 1, kF16, kF32},
+    {"f32_16x16x16f16 f32_16x16x16_f16", 16, 16, 1, kF16, kF32},
+    {"f32_32x32x16_f16", 32, 16, 1, kF16, kF32},
+    {"f32_16x16x32_f16", 16, 32, 1, kF16, kF32},
+    {"f32_32x32x2bf16", 32, 2, 2, kBf16, kF32},
+    {"f32_16x16x2bf16", 16, 2, 4, kBf16, kF32},
+    {"f32_4x4x2bf16", 4, 2, 16, kBf16, kF32},
+    {"f32_32x32x4bf16", 32, 4, 1, kBf16, kF32},
+    {"f32_16x16x8bf16", 16, 8, 1, kBf16, kF32},
+    {"f32_32x32x4bf16_1k f32_32x32x4_2b_bf16", 32, 4, 2, kBf16, kF32},
+    {"f32_16x16x4bf16_1k f32_16x16x4_4b_bf16", 16, 4, 4, kBf16, kF32},
+    {"f32_4x4x4bf16_1k f32_4x4x4_16b_bf16", 4, 4, 16, kBf16, kF32},
+    {"f32_32x32x8bf16_1k f32_32x32x8_bf16", 32, 8, 1, kBf16, kF32},
+    {"f32_16x16x16bf16_1k f32_16x16x16_bf16", 16, 16, 1, kBf16, kF32},
+    {"f32_32x32x16_bf16", 32, 16, 1, kBf16, kF32},
+    {"f32_16x16x32_bf16", 16, 32, 1, kBf16, kF32},
+    {"i32_32x32x4i8 i32_32x32x4_2b_i8", 32, 4, 2, kI8, kI32},
+    {"i32_16x16x4i8 i32_16x16x4_4b_i8", 16, 4, 4, kI8, kI32},
+    {"i32_4x4x4i8 i32_4x4x4_16b_i8", 4, 4, 16, kI8, kI32},
+    {"i32_32x32x8i8", 32, 8, 1, kI8, kI32},
+    {"i32_16x16x16i8 i32_16x16x16_iu8", 16, 16, 1, kI8, kI32},
+    {"i32_32x32x16_i8", 32, 16, 1, kI8, kI32},
+    {"i32_16x16x32_i8", 16, 32, 1, kI8, kI32},
+    {"i32_32x32x32_i8", 32, 32, 1, kI8, kI32},
+    {"i32_16x16x64_i8", 16, 64, 1, kI8, kI32},
+    {"f16_16x16x16_f16", 16, 16, 1, kF16, kF16},
+    {"bf16_16x16x16_bf16", 16, 16, 1, kBf16, kBf16},
+    {"i32_16x16x16_iu4", 16, 16, 1, kI4, kI32},
+    {"i32_16x16x32_iu4", 16, 32, 1, kI4, kI32},
+};
+
+// A double holds every one of these sums of integers exactly, so one product serves all types.
+[[gnu::always_inline]] inline f64 value_of(Element element, u32 bits) {
+  switch (element) {
+    case Element::f32:
+      return float_of(bits);
+    case Element::f16:
+      return half_of<f16>(bits);
+    case Element::bf16:
+      return half_of<bf16>(bits);
+    case Element::i32:
+      return i32(bits);
+    case Element::i8:
+      return i8(bits);
+    case Element::u8:
+      return u8(bits);
+    case Element::i4:
+      return sign_extend(bits, 4);
+    default:
+      return bits & 15;
+  }
+}
+
+struct MatrixProduct {
+  const Shape* shape;
+  int major;
+  Element inputs[2];
+  u16 sources[2], destination;
+  std::optional<u16> addend;
+  u32 constant_addend = 0;
+  int input_groups;  // gfx11 has one, which the other lanes repeat
+  int results_per_lane;
+  int result_pitch;  // in bits: gfx12 packs 16-bit results, and gfx11 does not
+  int result_shift = 0;
+  bool clamp = false;
+
+  int inputs_per_lane() const { return shape->depth * shape->blocks / input_groups; }
+
+  // Which row of the stacked blocks a lane's nth result is in. The column is lane % size.
+  int row_of(int group, int nth) const {
+    if (major == 11) return 2 * nth + group;
+    if (major == 12) return 8 * group + nth;
+    return nth / 4 * 4 * input_groups + 4 * group + nth % 4;
+  }
+
+  // To [block][k][row or column].
+  void unpack(const Wave& wave, int which, f64* to) const {
+    const int bits = bits_in(inputs[which]), size = shape->size, count = inputs_per_lane();
+    for (int group = 0; group < input_groups; ++group) {
+      const int first = group % shape->blocks * shape->depth + group / shape->blocks * count;
+      for (int nth = 0; nth < count; ++nth) {
+        const u32* lanes = wave.v[sources[which] + nth * bits / 32] + group * size;
+        if (major == 11 && std::memcmp(lanes, lanes + size, 4 * size) != 0) {
+          fail("lanes 16 to 31 of A and B must repeat lanes 0 to 15");
+        }
+        for (int at = 0; at < size; ++at) {
+          to[(first + nth) * size + at] = value_of(inputs[which], lanes[at] >> nth * bits % 32);
+        }
+      }
+    }
+  }
+
+  u32 merged(f64 sum, u32 old, int shift) const {
+    if (shape->output == kF32) return bits_of(f32(sum));
+    if (shape->output == kI32) return clamp ? saturate<i32>(i64(sum)) : i64(sum);
+    const f32 narrow = narrow_for_half(sum);
+    const u32 bits = shape->output == kF16 ? f16(narrow).bits : bf16(narrow).bits;
+    return shift ? pack(old, bits) : pack(bits, old >> 16);
+  }
+
+  template <int kSize>
+  void multiply(Wave& wave) const {
+    f64 a[1024], b[1024];
+    unpack(wave, 0, a);
+    unpack(wave, 1, b);
+    Lanes addends[32];
+    if (addend)
+      std::memcpy(addends, wave.v[*addend], results_per_lane * result_pitch / 32 * sizeof(Lanes));
+    for (int nth = 0; nth < results_per_lane; ++nth) {
+      const int word = nth * result_pitch / 32, shift = nth * result_pitch % 32 + result_shift;
+      for (int group = 0; group < wave.size / kSize; ++group) {
+        const int row = row_of(group, nth), first = row / kSize * shape->depth;
+        f64 sums[kSize] = {};
+        for (int k = first; k < first + shape->depth; ++k) {
+          const f64 factor = a[k * kSize + row % kSize];
+#pragma GCC unroll 16
+          for (int column = 0; column < kSize; ++column)
+            sums[column] += factor * b[k * kSize + column];
+        }
+        for (int column = 0; column < kSize; ++column) {
+          const int lane = group * kSize + column;
+          const u32 start = addend ? addends[word][lane] >> shift : constant_addend;
+          u32& result = wave.v[destination + word][lane];
+          result = merged(sums[column] + value_of(shape->output, start), result, shift);
+        }
+      }
+    }
+  }
+
+  // MFMA ignores exec. WMMA with a lane off is not defined.
+  void operator()(Wave& wave) const {
+    if (major > 9 && wave.exec() != wave.all_lanes()) fail("WMMA needs every lane active");
+    shape->size == 32   ? multiply<32>(wave)
+    : shape->size == 16 ? multiply<16>(wave)
+                        : multiply<4>(wave);
+  }
+};
+
+void read_wmma_modifiers(MatrixProduct& product, Statement& statement) {
+  if (statement.context.wave_size != 32) fail("WMMA in wave64 is unknown to the emulator");
+  if (product.shape->output == kI32) {
+    const u32 is_signed = statement.take_bits("neg_lo", 0);
+    for (int which = 0; which < 2; ++which) {
+      if (is_signed >> which & 1) continue;
+      product.inputs[which] = product.shape->input == kI8 ? Element::u8 : Element::u4;
+    }
+    product.clamp = statement.take_flag("clamp");
+  } else if (product.major == 11 && product.shape->output != kF32) {
+    product.result_shift = statement.take_bits("op_sel", 0) & 4 ? 16 : 0;
+  }
+}
+
+}  // namespace
+
+Action decode_matrix(Statement& statement) {
+  std::string_view name = statement.mnemonic;
+  const bool is_wmma = remove_prefix(name, "v_wmma_");
+  const Shape* shape =
+      is_wmma || remove_prefix(name, "v_mfma_") ? find_row(kShapes, name) : nullptr;
+  if (!shape) return nullptr;
+  statement.expect_operands(4);
+  const int lanes = statement.context.wave_size;
+  MatrixProduct product{};
+  product.shape = shape;
+  product.major = statement.context.isa.major;
+  product.inputs[0] = product.inputs[1] = shape->input;
+  product.input_groups = product.major == 11 ? 1 : lanes / shape->size;
+  product.results_per_lane = shape->size * shape->size * shape->blocks / lanes;
+  product.result_pitch = product.major == 11 ? 32 : bits_in(shape->output);
+  if (is_wmma) read_wmma_modifiers(product, statement);
+
+  const int input_words = product.inputs_per_lane() * bits_in(shape->input) / 32;
+  const int result_words = product.results_per_lane * product.result_pitch / 32;
+  product.destination = statement.operand(0).vector(result_words);
+  for (int which = 0; which < 2; ++which) {
+    product.sources[which] = statement.operand(1 + which).vector(input_words);
+  }
+  if (const Operand addend = statement.operand(3); addend.is_vector()) {
+    product.addend = addend.vector(result_words);
+  } else {
+    const Kind kind = shape->output == kF16    ? Kind::f16
+                      : shape->output == kBf16 ? Kind::bf16
+                                               : Kind::b32;
+    product.constant_addend = addend.constant(kind);
+  }
+  return product;
+}
+
+}  // namespace manygpu::emulator

@@ -1,0 +1,55 @@
+// A row of the scalar ALU's table. A bool source is SCC, and so is a result's flag.
+#pragma once
+
+#include "signature.h"
+
+namespace manygpu::emulator {
+
+enum ScalarForm : u8 {
+  kPlain = 0,
+  kSccIfNonzero = 1,      // SCC says whether the result is not 0
+  kReadsDestination = 2,  // the destination is the first source too
+};
+
+struct ScalarOp {
+  const char* names;
+  Signature signature;
+  Flagged<u64> (*apply)(const u64* sources);
+  ScalarForm form;
+};
+
+template <class Meaning, class Call = decltype(&Meaning::operator())>
+struct ScalarCallOf;
+
+template <class Meaning, class Result, class... Sources>
+struct ScalarCallOf<Meaning, Result (Meaning::*)(Sources...) const> {
+  static constexpr Signature kSignature = Signature::of<Result, Sources...>();
+
+  template <size_t... I>
+  static Flagged<u64> run(const u64* sources) {
+    const Result result = Meaning{}(Sources(sources[I])...);
+    if constexpr (std::is_same_v<Result, bool>) {
+      return {0, result};
+    } else if constexpr (kIsFlagged<Result>) {
+      return {to_bits(result.value), result.flag};
+    } else {
+      return {to_bits(result), result != 0};
+    }
+  }
+
+  template <size_t... I>
+  static constexpr auto call(std::index_sequence<I...>) {
+    return run<I...>;
+  }
+};
+
+template <class Meaning>
+constexpr ScalarOp scalar(const char* names, Meaning, ScalarForm form = kPlain) {
+  using Call = ScalarCallOf<Meaning>;
+  return {names, Call::kSignature,
+          Call::call(std::make_index_sequence<Call::kSignature.source_count>{}), form};
+}
+
+const ScalarOp* find_scalar_op(std::string_view name);
+
+}  // namespace manygpu::emulator

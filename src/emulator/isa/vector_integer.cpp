@@ -1,0 +1,118 @@
+// Vector integer arithmetic.
+#include "lane_op.h"
+
+namespace manygpu::emulator {
+namespace {
+
+u32 u24(u32 a) { return a & 0xffffff; }
+i64 i24(u32 a) { return sign_extend(a, 24); }
+
+Flagged<u32> add(u32 a, u32 b, bool carry) {
+  const u32 sum = a + b + carry;
+  return {sum, bool(((a & b) | ((a | b) & ~sum)) >> 31)};
+}
+
+Flagged<u32> subtract(u32 a, u32 b, bool borrow) {
+  const u32 difference = a - b - borrow;
+  return {difference, bool(((~a & b) | ((~a | b) & difference)) >> 31)};
+}
+
+template <class T>
+constexpr auto kMin = [](T a, T b) -> T { return a < b ? a : b; };
+template <class T>
+constexpr auto kMax = [](T a, T b) -> T { return a < b ? b : a; };
+template <class T>
+constexpr auto kMin3 = [](T a, T b, T c) { return kMin<T>(kMin<T>(a, b), c); };
+template <class T>
+constexpr auto kMax3 = [](T a, T b, T c) { return kMax<T>(kMax<T>(a, b), c); };
+template <class T>
+constexpr auto kMinMax = [](T a, T b, T c) { return kMax<T>(kMin<T>(a, b), c); };
+template <class T>
+constexpr auto kMaxMin = [](T a, T b, T c) { return kMin<T>(kMax<T>(a, b), c); };
+template <class T>
+constexpr auto kMedian = [](T a, T b, T c) { return kMinMax<T>(kMax<T>(a, b), c, kMin<T>(a, b)); };
+template <class T>
+constexpr auto kAddClamped = [](T a, T b) { return saturate<T>(i64{a} + b); };
+template <class T>
+constexpr auto kSubClamped = [](T a, T b) { return saturate<T>(i64{a} - b); };
+
+constexpr LaneOp kIntegerTable[] = {
+    op("v_add_u32 v_add_nc_u32 v_add_i32 v_add_nc_i32", [](u32 a, u32 b) { return a + b; }),
+    op("v_sub_u32 v_sub_nc_u32 v_sub_i32 v_sub_nc_i32", [](u32 a, u32 b) { return a - b; }),
+    op("v_subrev_u32 v_subrev_nc_u32", [](u32 a, u32 b) { return b - a; }),
+    op("v_add_u32+clamp v_add_nc_u32+clamp", kAddClamped<u32>),
+    op("v_sub_u32+clamp v_sub_nc_u32+clamp", kSubClamped<u32>),
+    op("v_add_i32+clamp v_add_nc_i32+clamp", kAddClamped<i32>),
+    op("v_sub_i32+clamp v_sub_nc_i32+clamp", kSubClamped<i32>),
+    op("v_add3_u32", [](u32 a, u32 b, u32 c) { return a + b + c; }),
+    op("v_sad_u32", [](u32 a, u32 b, u32 c) { return (a > b ? a - b : b - a) + c; }),
+
+    op("v_add_co_u32", [](u32 a, u32 b) { return add(a, b, false); }),
+    op("v_sub_co_u32", [](u32 a, u32 b) { return subtract(a, b, false); }),
+    op("v_subrev_co_u32", [](u32 a, u32 b) { return subtract(b, a, false); }),
+    op("v_addc_co_u32 v_add_co_ci_u32", [](u32 a, u32 b, bool c) { return add(a, b, c); }),
+    op("v_subb_co_u32 v_sub_co_ci_u32", [](u32 a, u32 b, bool c) { return subtract(a, b, c); }),
+    op("v_subbrev_co_u32 v_subrev_co_ci_u32",
+       [](u32 a, u32 b, bool c) { return subtract(b, a, c); }),
+
+    op("v_mul_lo_u32", [](u32 a, u32 b) { return a * b; }),
+    op("v_mul_hi_u32", [](u32 a, u32 b) -> u32 { return u64{a} * b >> 32; }),
+    op("v_mul_hi_i32", [](i32 a, i32 b) -> i32 { return i64{a} * b >> 32; }),
+    op("v_mul_u32_u24", [](u32 a, u32 b) { return u24(a) * u24(b); }),
+    op("v_mul_i32_i24", [](u32 a, u32 b) -> u32 { return i24(a) * i24(b); }),
+    op("v_mul_hi_u32_u24", [](u32 a, u32 b) -> u32 { return u64{u24(a)} * u24(b) >> 32; }),
+    op("v_mul_hi_i32_i24", [](u32 a, u32 b) -> u32 { return i24(a) * i24(b) >> 32; }),
+    op("v_mad_u32_u24", [](u32 a, u32 b, u32 c) { return u24(a) * u24(b) + c; }),
+    op("v_mad_i32_i24", [](u32 a, u32 b, u32 c) -> u32 { return i24(a) * i24(b) + c; }),
+    op("v_mad_u32_u16", [](u16 a, u16 b, u32 c) { return u32{a} * b + c; }),
+    op("v_mad_i32_i16", [](i16 a, i16 b, u32 c) { return a * b + c; }),
+    op("v_mad_u64_u32 v_mad_co_u64_u32",
+       [](u32 a, u32 b, u64 c) { return Flagged<u64>{u64{a} * b + c, u64{a} * b + c < c}; }),
+    op("v_mad_i64_i32 v_mad_co_i64_i32",
+       [](i32 a, i32 b, i64 c) {
+         const __int128 sum = __int128{i64{a} * b} + c;
+         return Flagged<i64>{i64(sum), sum < 0};
+       }),
+
+    op("v_add_u16 v_add_nc_u16 v_add_i16 v_add_nc_i16", [](u16 a, u16 b) -> u16 { return a + b; }),
+    op("v_sub_u16 v_sub_nc_u16 v_sub_i16 v_sub_nc_i16", [](u16 a, u16 b) -> u16 { return a - b; }),
+    op("v_subrev_u16", [](u16 a, u16 b) -> u16 { return b - a; }),
+    op("v_add_u16+clamp v_add_nc_u16+clamp", kAddClamped<u16>),
+    op("v_sub_u16+clamp v_sub_nc_u16+clamp", kSubClamped<u16>),
+    op("v_add_i16+clamp v_add_nc_i16+clamp", kAddClamped<i16>),
+    op("v_sub_i16+clamp v_sub_nc_i16+clamp", kSubClamped<i16>),
+    op("v_mul_lo_u16", [](u16 a, u16 b) -> u16 { return u32{a} * b; }),
+    op("v_mad_u16 v_mad_i16 v_mad_legacy_u16 v_mad_legacy_i16",
+       [](u16 a, u16 b, u16 c) -> u16 { return u32{a} * b + c; }),
+
+    op("v_min_u32", kMin<u32>),
+    op("v_min_i32", kMin<i32>),
+    op("v_min_u16", kMin<u16>),
+    op("v_min_i16", kMin<i16>),
+    op("v_max_u32", kMax<u32>),
+    op("v_max_i32", kMax<i32>),
+    op("v_max_u16", kMax<u16>),
+    op("v_max_i16", kMax<i16>),
+    op("v_min3_u32", kMin3<u32>),
+    op("v_min3_i32", kMin3<i32>),
+    op("v_min3_u16", kMin3<u16>),
+    op("v_min3_i16", kMin3<i16>),
+    op("v_max3_u32", kMax3<u32>),
+    op("v_max3_i32", kMax3<i32>),
+    op("v_max3_u16", kMax3<u16>),
+    op("v_max3_i16", kMax3<i16>),
+    op("v_med3_u32", kMedian<u32>),
+    op("v_med3_i32", kMedian<i32>),
+    op("v_med3_u16", kMedian<u16>),
+    op("v_med3_i16", kMedian<i16>),
+    op("v_minmax_u32", kMinMax<u32>),
+    op("v_minmax_i32", kMinMax<i32>),
+    op("v_maxmin_u32", kMaxMin<u32>),
+    op("v_maxmin_i32", kMaxMin<i32>),
+};
+
+}  // namespace
+
+constinit const std::span<const LaneOp> kIntegerOps = kIntegerTable;
+
+}  // namespace manygpu::emulator
