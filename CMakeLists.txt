@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.31.8)
+project(manygpu LANGUAGES CXX)
+include(cmake/Manygpu.cmake)
+
+# The builder configures this project once for each GPU library of the matrix.
+if(MANYGPU_LIBRARY)
+  manygpu_add_library(kernels)
+  manygpu_sources(kernels SOURCES src/backends/gpu/device.cpp src/backends/gpu/queue.cpp)
+  manygpu_sources(kernels VENDOR nvidia SOURCES src/backends/cuda/runtime.cpp)
+  manygpu_sources(kernels VENDOR amd SOURCES
+    src/backends/rocm/registration.cpp
+    src/backends/rocm/runtime.cpp
+    src/backends/rocm/runtime_binding.cpp)
+
+  manygpu_sources(kernels SOURCES src/kernels/copy/copy.cu)
+
+  manygpu_sources(kernels SOURCES
+    src/kernels/cross_entropy/dispatch.cu
+    src/kernels/cross_entropy/streaming.cu)
+  manygpu_sources(kernels REQUIRES cluster bulk_copy SOURCES
+    src/kernels/cross_entropy/sm90_cluster.cu)
+  return()
+endif()
+
+# Then once for the wheel, which takes those libraries in.
+manygpu_install_libraries(DESTINATION manygpu/lib)
+add_subdirectory(src/backends/cpu)
+add_subdirectory(src/emulator)
+add_subdirectory(bindings)

@@ -1,0 +1,96 @@
+#include "backend.h"
+
+#include <dlfcn.h>
+#include <manygpu/libraries.h>
+
+#include <stdexcept>
+#include <vector>
+
+#include "arguments.h"
+
+namespace manygpu {
+namespace {
+
+std::string library_folder() {
+  Dl_info module;
+  dladdr(reinterpret_cast<void*>(&library_folder), &module);
+  const std::string path = module.dli_fname;
+  return path.substr(0, path.rfind('/') + 1) + "lib/";
+}
+
+[[noreturn]] void refuse_gpu(Place place, const std::string& target) {
+  std::string built = "the CPU";
+  for (const Library& library : kLibraries) built += join(", ", library.targets);
+  const std::string gpu = target.empty() ? place.text() : join(place.text(), " (", target, ")");
+  throw std::runtime_error(
+      join("manygpu has no code for ", gpu, ": it was built for ", built,
+           "; install it again from source with MANYGPU_TARGETS set to that GPU's target"));
+}
+
+}  // namespace
+
+Backend Backend::load(const char* file) {
+  const std::string path = library_folder() + file;
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) {
+    throw std::runtime_error(join("could not load ", dlerror(), "; install manygpu again"));
+  }
+  const Backend backend(handle);
+  const int version =
+      reinterpret_cast<decltype(&manygpu_abi_version)>(backend.symbol("manygpu_abi_version"))();
+  if (version != MANYGPU_ABI_VERSION) {
+    throw std::runtime_error(join(path, " has interface version ", version, ", not ",
+                                  MANYGPU_ABI_VERSION, "; install manygpu again"));
+  }
+  return backend;
+}
+
+Backend Backend::find(Place place) {
+  if (place.vendor == Vendor::cpu) return load(MANYGPU_CPU_LIBRARY);
+  const std::string_view vendor = place.vendor == Vendor::nvidia ? "nvidia" : "amd";
+  ManygpuCall call{.device = place.index, .forced = ""};
+  ManygpuStatus status = MANYGPU_NO_CODE;
+  for (const Library& library : kLibraries) {
+    if (library.vendor != vendor) continue;
+    const Backend backend = load(library.file);
+    status = reinterpret_cast<decltype(&manygpu_open_device)>(
+        backend.symbol("manygpu_open_device"))(&call);
+    if (status == MANYGPU_OK) return backend;
+  }
+  if (status != MANYGPU_NO_CODE) check_status(status, call);
+  refuse_gpu(place, call.error);
+}
+
+Backend Backend::serving(Place place) {
+  static std::vector<std::pair<Place, Backend>> known;  // the GIL guards it
+  for (const auto& [each, backend] : known) {
+    if (each == place) return backend;
+  }
+  const Backend backend = find(place);
+  known.emplace_back(place, backend);
+  return backend;
+}
+
+void* Backend::symbol(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (!address) throw std::runtime_error(join(dlerror(), "; install manygpu again"));
+  return address;
+}
+
+void check_status(ManygpuStatus status, const ManygpuCall& call) {
+  if (status == MANYGPU_BAD_VALUE) throw nb::value_error(call.error);
+  if (status != MANYGPU_OK) throw std::runtime_error(call.error);
+}
+
+void bind_libraries(nb::module_& module) {
+  module.def("libraries", [] {
+    nb::list libraries;
+    for (const Library& library : kLibraries) {
+      const nb::object targets = nb::str(library.targets).attr("split")();
+      libraries.append(nb::make_tuple(library.name, library.vendor, library.toolchain, targets));
+    }
+    return libraries;
+  });
+}
+
+}  // namespace manygpu

@@ -1,0 +1,133 @@
+#include "abi/cross_entropy.h"
+
+#include "arguments.h"
+#include "call.h"
+#include "operations.h"
+
+namespace manygpu {
+namespace {
+
+struct Options {
+  nb::handle weight, ignore_index, reduction, label_smoothing, softcap, logit_scale, z_loss,
+      n_items;
+};
+
+void read_numbers(const Options& options, ManygpuCrossEntropy& job) {
+  job.ignore_index = integer("ignore_index", options.ignore_index);
+  job.reduction = static_cast<ManygpuReduction>(
+      choice("reduction", options.reduction, {"none", "sum", "mean"}));
+  job.label_smoothing = finite_float("label_smoothing", options.label_smoothing);
+  if (job.label_smoothing < 0 || job.label_smoothing > 1) {
+    refuse_value("label_smoothing", options.label_smoothing, "from 0 to 1");
+  }
+  if (!options.softcap.is_none()) {
+    job.softcap = finite_float("softcap", options.softcap);
+    if (job.softcap <= 0) refuse_value("softcap", options.softcap, "positive, or None");
+  }
+  job.logit_scale =
+      options.logit_scale.is_none() ? 1 : finite_float("logit_scale", options.logit_scale);
+  job.z_loss = finite_float("z_loss", options.z_loss);
+  if (job.z_loss < 0) refuse_value("z_loss", options.z_loss, "0 or more");
+}
+
+ManygpuNumbers numbers_of(const char* name, nb::handle object, const std::optional<Array>& array) {
+  if (array) return {.data = array->data, .type = array->type};
+  return {.constant = finite_float(name, object)};
+}
+
+// The checked arguments, and the arrays that must outlive the launch.
+class CrossEntropy {
+ public:
+  CrossEntropy(nb::handle logits, nb::handle labels, const Options& options)
+      : call_("logits", logits), logits_(call_.leading()), labels_(call_.input("labels", labels)) {
+    logits_.require_type({MANYGPU_FLOAT32, MANYGPU_FLOAT16, MANYGPU_BFLOAT16});
+    if (logits_.shape.rank() == 0) {
+      raise_value_error("logits has shape []; its last axis must be the vocabulary");
+    }
+    rows_ = logits_.shape.without_last();
+    labels_.require_integers();
+    labels_.require_shape(rows_, "one label per row of logits");
+    job_.rows = rows_.count();
+    job_.vocabulary = logits_.shape.last();
+    job_.type = logits_.type;
+    job_.logits = logits_.data;
+    job_.logit_stride = logits_.last_stride();
+    job_.labels = labels_.data;
+    job_.label_type = labels_.type;
+    read_numbers(options, job_);
+    if (!options.n_items.is_none()) read_n_items(options.n_items, options.reduction);
+    if (!options.weight.is_none()) {
+      weight_ = call_.input("weight", options.weight);
+      weight_->require_shape({job_.vocabulary}, "one weight per class");
+    }
+  }
+
+  nb::object loss() { return run(nullptr, nullptr); }
+
+  nb::tuple loss_and_gradient(nb::handle grad_output, bool inplace) {
+    std::optional<Array> upstream;
+    job_.grad_output = {.constant = 1};
+    if (!grad_output.is_none()) {
+      upstream = call_.input_unless_number("grad_output", grad_output);
+      job_.grad_output = numbers_of("grad_output", grad_output, upstream);
+    }
+    const bool per_row = upstream && upstream->shape.count() != 1;
+    if (per_row) upstream->require_shape(rows_, "one value per row of logits, or a scalar");
+
+    if (inplace) call_.overwrite_leading();
+    const Array gradient = inplace ? logits_ : call_.output(logits_.shape, logits_.type);
+    job_.gradient = gradient.data;
+    job_.gradient_stride = gradient.last_stride();
+    return nb::make_tuple(run(&gradient, per_row ? &*upstream : nullptr), gradient.object);
+  }
+
+ private:
+  void read_n_items(nb::handle n_items, nb::handle reduction) {
+    if (job_.reduction != MANYGPU_REDUCE_MEAN) {
+      refuse_value("reduction", reduction, "'mean' when n_items gives the mean's divisor");
+    }
+    n_items_ = call_.input_unless_number("n_items", n_items);
+    if (n_items_ && n_items_->shape.count() != 1) n_items_->require_shape({}, "a scalar");
+    job_.has_n_items = true;
+    job_.n_items = numbers_of("n_items", n_items, n_items_);
+    if (job_.n_items.constant < 0) refuse_value("n_items", n_items, "0 or more");
+  }
+
+  nb::object run(const Array* gradient, const Array* grad_output) {
+    job_.row_layout = layout_over(rows_, {&logits_, gradient, &labels_, grad_output});
+    if (weight_)
+      job_.weight = static_cast<const float*>(call_.contiguous(*weight_, MANYGPU_FLOAT32));
+    const Array loss =
+        call_.output(job_.reduction == MANYGPU_REDUCE_NONE ? rows_ : Shape{}, MANYGPU_FLOAT32);
+    job_.loss = static_cast<float*>(loss.data);
+    call_.run("manygpu_cross_entropy", job_);
+    return loss.object;
+  }
+
+  Call call_;
+  const Array& logits_;
+  const Array labels_;
+  std::optional<Array> weight_, n_items_;
+  Shape rows_;
+  ManygpuCrossEntropy job_{};
+};
+
+// Positional, from manygpu.ops.cross_entropy: logits, labels, then Options in order.
+CrossEntropy from_arguments(const nb::args& a) {
+  return {a[0], a[1], {a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]}};
+}
+
+}  // namespace
+
+void bind_cross_entropy(nb::module_& module) {
+  module.def("cross_entropy",
+             [](const nb::args& arguments) { return from_arguments(arguments).loss(); });
+  module.def(
+      "cross_entropy_with_grad",
+      [](nb::handle grad_output, bool inplace, const nb::args& arguments) {
+        return from_arguments(arguments).loss_and_gradient(grad_output, inplace);
+      },
+      nb::arg("grad_output").none(), nb::arg("inplace"), nb::arg("arguments"));
+}
+
+}  // namespace manygpu

@@ -1,0 +1,96 @@
+#include "framework.h"
+
+#include <unordered_map>
+
+#include "arguments.h"
+
+namespace manygpu {
+namespace {
+
+const DLPackExchangeAPI* exchange_table(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), kName)) return nullptr;
+  auto* header = static_cast<DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (header && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
+  const auto* table = reinterpret_cast<const DLPackExchangeAPI*>(header);
+  return table && table->dltensor_from_py_object_no_sync ? table : nullptr;
+}
+
+[[noreturn]] void refuse_export(const char* name, nb::python_error& error) {
+  if (!error.matches(PyExc_Exception)) throw std::move(error);
+  const nb::str cause(nb::str(error.value()).attr("partition")("\n")[0]);
+  nb::raise_from(error, PyExc_TypeError, "%s cannot be read through DLPack: %s", name,
+                 cause.c_str());
+}
+
+// The capsule stays unconsumed, so its own destructor releases the tensor.
+const DLTensor& tensor_in(const char* name, nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
+    return static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"))
+        ->dl_tensor;
+  }
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
+    const auto* managed = static_cast<DLManagedTensorVersioned*>(
+        PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+    if (managed->version.major == DLPACK_MAJOR_VERSION) return managed->dl_tensor;
+  }
+  raise_type_error(name, ".__dlpack__ did not return a capsule of DLPack version 0 or 1");
+}
+
+}  // namespace
+
+const Framework& Framework::of(const char* name, nb::handle object) {
+  // The GIL guards it. It is never destroyed, since Python has gone by then.
+  static auto& known = *new std::unordered_map<PyObject*, Framework>;
+  const nb::handle type = object.type();
+  if (const auto found = known.find(type.ptr()); found != known.end()) return found->second;
+
+  const nb::object adapter =
+      nb::module_::import_("manygpu.ops.frameworks").attr("adapter_for")(type);
+  if (adapter.is_none()) {
+    refuse_type(name, object,
+                "an array with __dlpack__, such as NumPy's, PyTorch's, CuPy's or JAX's");
+  }
+  Framework framework{.exchange = exchange_table(type),
+                      .adapter = adapter,
+                      .empty = adapter.attr("empty"),
+                      .has_streams = nb::cast<bool>(adapter.attr("has_streams"))};
+  type.inc_ref();  // so that no other type can take its address
+  return known.emplace(type.ptr(), std::move(framework)).first->second;
+}
+
+Array Framework::view_directly(const char* name, nb::handle object) const {
+  DLTensor tensor;
+  if (exchange->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) {
+    nb::python_error error;
+    refuse_export(name, error);
+  }
+  return {name, nb::borrow(object), tensor, {}};
+}
+
+Array Framework::view_on_stream(const char* name, nb::handle object, nb::handle stream) const {
+  nb::object exported;
+  try {
+    exported = adapter.attr("export")(object, stream);
+  } catch (nb::python_error& error) {
+    refuse_export(name, error);
+  }
+  const nb::object capsule = exported[0];
+  DLTensor tensor = tensor_in(name, capsule);
+  if (nb::cast<bool>(exported[1])) tensor.dtype.code = kDLBfloat;
+  return {name, nb::borrow(object), tensor, capsule};
+}
+
+Place Framework::place_of(const char* name, nb::handle object) const {
+  nb::object device;
+  try {
+    device = adapter.attr("device")(object);
+  } catch (nb::python_error& error) {
+    refuse_export(name, error);
+  }
+  const auto type = static_cast<DLDeviceType>(integer(name, device[0]));
+  return Place::of({type, static_cast<int32_t>(integer(name, device[1]))}, name);
+}
+
+}  // namespace manygpu

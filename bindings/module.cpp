@@ -1,0 +1,14 @@
+#include "backend.h"
+#include "call.h"
+#include "operations.h"
+
+namespace manygpu {
+void bind_arch(nanobind::module_& module);
+}
+
+NB_MODULE(_core, module) {
+  manygpu::bind_arch(module);
+  manygpu::bind_libraries(module);
+  manygpu::bind_tuning(module);
+  manygpu::bind_cross_entropy(module);
+}

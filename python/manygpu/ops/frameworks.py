@@ -1,0 +1,167 @@
+"""What DLPack leaves to each framework: its current stream, its allocator and its exceptions.
+
+The compiled module calls these. A framework is imported only once one of its arrays has arrived.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+_DLPACK_CPU = 1
+_DLPACK_VERSION = (1, 0)
+_DEFAULT_STREAM = 0
+
+Shape = tuple[int, ...]
+
+
+class Adapter:
+    """Any DLPack producer. Results come from its array API namespace, on the default stream."""
+
+    has_streams = True  # where false, a call waits for its kernels
+
+    def device(self, array: Any) -> tuple[int, int]:
+        kind, index = array.__dlpack_device__()
+        return int(kind), int(index)
+
+    def stream(self, array: Any) -> int:
+        return _DEFAULT_STREAM
+
+    def export(self, array: Any, stream: int | None) -> tuple[object, bool]:
+        """Return a DLPack capsule, and whether its 16-bit integers stand for bfloat16."""
+        try:
+            return array.__dlpack__(stream=stream, max_version=_DLPACK_VERSION), False
+        except TypeError:  # a producer from before DLPack 1.0
+            return array.__dlpack__(stream=stream), False
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        if hasattr(like, "__array_namespace__"):
+            namespace = like.__array_namespace__()
+            return namespace.empty(shape, dtype=getattr(namespace, dtype), device=like.device)
+        if self.device(like)[0] == _DLPACK_CPU:
+            return _NumPy().empty(like, shape, dtype)
+        raise TypeError(
+            f"a {type(like).__name__} has no __array_namespace__ to allocate results with; "
+            "pass a PyTorch, CuPy or JAX array"
+        )
+
+    def announce_overwrite(self, array: Any, name: str) -> None:
+        """Raise unless `array` may be written to."""
+
+
+def _numpy_dtype(name: str) -> Any:
+    return import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name
+
+
+class _NumPy(Adapter):
+    def __init__(self) -> None:
+        self._numpy = import_module("numpy")
+        self._exports_read_only = self._numpy.lib.NumpyVersion(self._numpy.__version__) >= "2.1.0"
+
+    def device(self, array: Any) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+    def export(self, array: Any, stream: int | None) -> tuple[object, bool]:
+        if isinstance(array, self._numpy.ma.MaskedArray):
+            raise TypeError("its mask would be lost")
+        array = self._numpy.asarray(array)
+        if not (array.flags.writeable or self._exports_read_only):
+            array = array.copy()
+        is_bfloat16 = (
+            array.dtype.type.__name__ == "bfloat16"
+        )  # from ml_dtypes; NumPy won't export it
+        return super().export(array.view("uint16") if is_bfloat16 else array, None)[0], is_bfloat16
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        return self._numpy.empty(shape, _numpy_dtype(dtype))
+
+    def announce_overwrite(self, array: Any, name: str) -> None:
+        if not array.flags.writeable:
+            raise ValueError(f"{name} is read-only; pass a copy, or inplace=False")
+
+
+class _Torch(Adapter):
+    def __init__(self) -> None:
+        self._torch = import_module("torch")
+
+    def stream(self, array: Any) -> int:
+        return int(self._torch.cuda.current_stream(array.device).cuda_stream)
+
+    def export(self, array: Any, stream: int | None) -> tuple[object, bool]:
+        if not array.is_cuda:
+            return super().export(array.detach(), None)
+        with self._torch.cuda.device(array.device):
+            return super().export(array.detach(), stream)
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        # DLPack's allocator would give a tensor on which `record_stream` does nothing.
+        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
+
+    def announce_overwrite(self, array: Any, name: str) -> None:
+        # Autograd can then refuse a backward pass that needs the old values.
+        if not array.is_inference():
+            self._torch.autograd.graph.increment_version(array)
+
+
+class _CuPy(Adapter):
+    def __init__(self) -> None:
+        self._cupy = import_module("cupy")
+
+    def stream(self, array: Any) -> int:
+        with array.device:
+            return int(self._cupy.cuda.get_current_stream().ptr)
+
+    def export(self, array: Any, stream: int | None) -> tuple[object, bool]:
+        is_bfloat16 = array.dtype.type.__name__ == "bfloat16"
+        with array.device:
+            capsule = super().export(array.view("uint16") if is_bfloat16 else array, stream)[0]
+        return capsule, is_bfloat16
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        with like.device:
+            return self._cupy.empty(shape, _numpy_dtype(dtype))
+
+
+@cache
+def _jax_allocator(device: Any) -> Callable[[Shape, str], Any]:
+    # A compiled function returns a buffer of its own; `jnp.empty` may share one.
+    jax = import_module("jax")
+    allocate: Callable[[Shape, str], Any] = jax.jit(
+        lambda shape, dtype: jax.numpy.zeros(shape, dtype),
+        static_argnums=(0, 1),
+        out_shardings=jax.sharding.SingleDeviceSharding(device),
+    )
+    return allocate
+
+
+class _Jax(Adapter):
+    has_streams = False  # JAX does not show its stream
+
+    def export(self, array: Any, stream: int | None) -> tuple[object, bool]:
+        return super().export(array.block_until_ready(), None)
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        (device,) = like.devices()
+        return _jax_allocator(device)(shape, dtype)
+
+    def announce_overwrite(self, array: Any, name: str) -> None:
+        raise ValueError(f"{name} is a JAX array, which is immutable; pass inplace=False")
+
+
+_ADAPTERS: dict[str, type[Adapter]] = {
+    "numpy": _NumPy,
+    "torch": _Torch,
+    "cupy": _CuPy,
+    "jax": _Jax,
+    "jaxlib": _Jax,
+}
+
+
+def adapter_for(kind: type) -> Adapter | None:
+    """Return the adapter for arrays of this type, or None if they are not arrays."""
+    for base in kind.__mro__:
+        adapter = _ADAPTERS.get(base.__module__.partition(".")[0])
+        # NumPy's scalars lack `__dlpack__`, but one is what `labels[0]` gives.
+        if adapter and (hasattr(kind, "__dlpack__") or base.__name__ == "number"):
+            return adapter()
+    return Adapter() if hasattr(kind, "__dlpack__") else None

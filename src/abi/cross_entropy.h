@@ -1,0 +1,40 @@
+#pragma once
+
+#include "abi/backend.h"
+
+typedef enum { MANYGPU_REDUCE_NONE, MANYGPU_REDUCE_SUM, MANYGPU_REDUCE_MEAN } ManygpuReduction;
+
+// The operands of ManygpuCrossEntropy::row_layout.
+enum { MANYGPU_ROW_LOGITS, MANYGPU_ROW_GRADIENT, MANYGPU_ROW_LABEL, MANYGPU_ROW_GRAD_OUTPUT };
+
+typedef struct {
+  int64_t rows;
+  int64_t vocabulary;
+  ManygpuLayout row_layout;
+
+  ManygpuType type;  // of the logits and the gradient
+  const void* logits;
+  int64_t logit_stride;  // along the vocabulary
+  void* gradient;        // null for the loss alone; may be `logits`
+  int64_t gradient_stride;
+
+  const void* labels;
+  ManygpuType label_type;
+  int64_t ignore_index;
+
+  const float* weight;  // contiguous, or null
+  float label_smoothing;
+  float softcap;  // 0 for none
+  float logit_scale;
+  float z_loss;
+
+  ManygpuReduction reduction;
+  int32_t has_n_items;
+  ManygpuNumbers n_items;
+  ManygpuNumbers grad_output;
+
+  float* loss;  // one value, or one per row for MANYGPU_REDUCE_NONE
+} ManygpuCrossEntropy;
+
+MANYGPU_EXPORT ManygpuStatus manygpu_cross_entropy(ManygpuCall* call,
+                                                   const ManygpuCrossEntropy* job);

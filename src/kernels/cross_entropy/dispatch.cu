@@ -1,0 +1,89 @@
+// Picks a variant for the rows, and reduces over them.
+#include "kernels/cross_entropy/launch.h"
+#include "kernels/cross_entropy/merge.h"
+
+namespace manygpu::cross_entropy {
+
+MANYGPU_DEVICE Terms sum_over_block(Terms terms, Terms* of_wave) {
+  terms = {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
+  if (lane_index() == 0) of_wave[wave_index()] = terms;
+  __syncthreads();
+  terms = lane_index() < wave_count() ? of_wave[lane_index()] : Terms{0, 0};
+  return {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
+}
+
+template <class TermsOfRow>
+MANYGPU_DEVICE Terms sum_over_rows(int64_t rows, Terms* of_wave, TermsOfRow terms_of_row) {
+  Terms total{0, 0};
+#pragma unroll 4
+  for (int64_t row = threadIdx.x; row < rows; row += kMaxThreads) {
+    const Terms terms = terms_of_row(row);
+    total = {total.entropy + terms.entropy, total.z_loss + terms.z_loss};
+  }
+  return sum_over_block(total, of_wave);
+}
+
+// These two run as one block, which fixes the order of their sums.
+__global__ void __launch_bounds__(kMaxThreads)
+    cross_entropy_count(MANYGPU_IN_PLACE Job job, Terms* divisors) {
+  __shared__ Terms of_wave[kMaxWaves];
+  const Terms total =
+      sum_over_rows(job.rows, of_wave, [&](int64_t row) { return Row(job, row).share(job); });
+  if (threadIdx.x == 0) *divisors = total;
+}
+
+__global__ void __launch_bounds__(kMaxThreads)
+    cross_entropy_reduce(MANYGPU_IN_PLACE Job job, const RowResult* results) {
+  __shared__ Terms of_wave[2][kMaxWaves];
+  const Terms total =
+      sum_over_rows(job.rows, of_wave[0], [&](int64_t row) { return results[row].loss; });
+  const Terms divisors =
+      sum_over_rows(job.rows, of_wave[1], [&](int64_t row) { return results[row].share; });
+  if (threadIdx.x == 0) *job.loss = reduced_loss(job, total, divisors);
+}
+
+namespace {
+
+Tuning forced_or_tuned(const Queue& queue) {
+  Tuning tuning = tuning_for(queue.device().family);
+  const int most_warps = kMaxThreads / queue.device().warp_size;
+  for (int* warps : {&tuning.loss_warps, &tuning.gradient_warps, &tuning.float32_warps}) {
+    *warps = std::clamp<int>(queue.knob("warps", *warps), 1, most_warps);
+  }
+  tuning.chunk_kib = std::max<int>(queue.knob("chunk_kib", tuning.chunk_kib), 1);
+  tuning.kept_kib = std::max<int>(queue.knob("kept_kib", tuning.kept_kib), 1);
+  tuning.cluster_size =
+      std::min<int>(queue.knob("cluster_size", tuning.cluster_size), kMaxClusterSize);
+  return tuning;
+}
+
+void run_rows(const Queue& queue, const Launch& launch) {
+  const Tuning tuning = forced_or_tuned(queue);
+#if MANYGPU_BUILT_CLUSTER
+  if (supports_cluster(queue.device(), launch.job, tuning))
+    return run_cluster(queue, launch, tuning);
+#endif
+  run_streaming(queue, launch, tuning);
+}
+
+void run(const Queue& queue, const Job& job) {
+  constexpr LaunchShape kOneBlock{.blocks = 1, .threads = kMaxThreads};
+  const bool reduces = job.reduction != MANYGPU_REDUCE_NONE;
+  Launch launch{.job = job};
+  if (reduces) launch.results = queue.scratch<RowResult>(job.rows + 1);
+  if (job.gradient && divisors_need_counting(job)) {
+    Terms* divisors = &launch.results[job.rows].share;
+    queue.launch<cross_entropy_count>(kOneBlock, job, divisors);
+    launch.divisors = divisors;
+  }
+  if (job.rows > 0) run_rows(queue, launch);
+  if (reduces) queue.launch<cross_entropy_reduce>(kOneBlock, job, launch.results);
+}
+
+}  // namespace
+}  // namespace manygpu::cross_entropy
+
+ManygpuStatus manygpu_cross_entropy(ManygpuCall* call, const ManygpuCrossEntropy* job) {
+  using namespace manygpu;
+  return run_on_gpu(call, [&](const Queue& queue) { cross_entropy::run(queue, *job); });
+}

@@ -1,0 +1,77 @@
+// What the host hands to the kernels, and the variants that it picks from.
+#pragma once
+
+#include <algorithm>
+#include <type_traits>
+
+#include "backends/gpu/queue.h"
+#include "device/packet.h"
+#include "kernels/cross_entropy/row_math.h"
+#include "kernels/cross_entropy/tuning.h"
+
+namespace manygpu::cross_entropy {
+
+// An upper bound on the shared memory that a kernel declares for itself.
+inline constexpr int kStaticSharedBytes = 2048;
+inline constexpr int kMaxClusterSize = 16;
+
+struct alignas(16) RowResult {
+  Terms loss;
+  Terms share;  // of the mean's divisors
+};
+
+// A row is cut into slices, and a block works on one slice.
+struct Launch {
+  Job job;
+  RowResult* results;     // null for MANYGPU_REDUCE_NONE, which writes job.loss
+  const Terms* divisors;  // null unless the gradient needs them counted
+  int64_t first_row;
+  int slices;
+  int slice_packets;
+};
+
+inline int64_t row_packets(const Job& job) {
+  return job.vocabulary * size_of(job.type) / static_cast<int64_t>(sizeof(Packet));
+}
+
+inline void cut_rows(Launch& launch, int64_t slices) {
+  constexpr int64_t kPacketsPerLine = 8;  // so that slices do not share cache lines
+  launch.slices = static_cast<int>(slices);
+  launch.slice_packets = static_cast<int>(
+      round_up(ceil_div(std::max<int64_t>(row_packets(launch.job), 1), slices), kPacketsPerLine));
+}
+
+inline int64_t packets_to_keep(const Device& device, const Tuning& tuning) {
+  return std::min(tuning.kept_kib * 1024, device.shared_memory - kStaticSharedBytes) /
+         sizeof(Packet);
+}
+
+inline int threads_for(const Launch& launch, const Device& device, int warps) {
+  return std::min(warps * device.warp_size, round_up(launch.slice_packets, device.warp_size));
+}
+
+// Calls `visit(T{}, general)`. The plain kernels leave out scale, cap and smoothing.
+template <class Visit>
+void with_kernel_kind(const Job& job, Visit&& visit) {
+  const bool general = job.softcap != 0 || job.logit_scale != 1 || job.label_smoothing != 0;
+  with_float_type(job.type, [&](auto element) {
+    general ? visit(element, std::true_type{}) : visit(element, std::false_type{});
+  });
+}
+
+// Launches a block per slice, in as many grids as that takes.
+template <auto kKernel, class... Extra>
+void launch_rows(const Queue& queue, Launch launch, LaunchShape shape, const Extra&... extra) {
+  const int64_t rows_per_grid = Queue::kMaxBlocks / launch.slices;
+  for (; launch.first_row < launch.job.rows; launch.first_row += rows_per_grid) {
+    shape.blocks = std::min(rows_per_grid, launch.job.rows - launch.first_row) * launch.slices;
+    queue.launch<kKernel>(shape, launch, extra...);
+  }
+}
+
+void run_streaming(const Queue& queue, Launch launch, const Tuning& tuning);
+
+bool supports_cluster(const Device& device, const Job& job, const Tuning& tuning);
+void run_cluster(const Queue& queue, Launch launch, const Tuning& tuning);
+
+}  // namespace manygpu::cross_entropy

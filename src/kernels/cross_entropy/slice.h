@@ -1,0 +1,224 @@
+// One block's share of a row: where it lies, and what is done to each packet of it.
+#pragma once
+
+#include "kernels/cross_entropy/launch.h"
+
+namespace manygpu::cross_entropy {
+
+// A row is a head, whole packets and a tail, cut where a contiguous array's row would be aligned.
+// A strided view is cut in the same places, so it sums in the same order and gives the same bits.
+// The first slice takes the head and the tail, one element per thread.
+template <class T, bool kGeneral>
+class Slice {
+ public:
+  static constexpr int kWidth = kPerPacket<T>;
+
+  MANYGPU_DEVICE explicit Slice(const Launch& launch)
+      : launch_(launch),
+        job_(launch.job),
+        part(blockIdx.x % launch.slices),
+        row_index(launch.first_row + blockIdx.x / launch.slices),
+        row(job_, row_index) {
+    const int64_t to_boundary = -(row_index * job_.vocabulary) & (kWidth - 1);
+    const int64_t head = to_boundary < job_.vocabulary ? to_boundary : job_.vocabulary;
+    const int64_t row_packets = static_cast<uint64_t>(job_.vocabulary - head) / kWidth;
+    const int64_t tail = head + row_packets * kWidth;
+
+    const int64_t first_packet = int64_t{part} * launch.slice_packets;
+    const int64_t remaining = row_packets > first_packet ? row_packets - first_packet : 0;
+    packets = remaining < launch.slice_packets ? remaining : launch.slice_packets;
+    first_column_ = head + first_packet * kWidth;
+
+    const int64_t edge = threadIdx.x < head ? threadIdx.x : tail + (threadIdx.x - head);
+    edge_column_ = part == 0 && edge < job_.vocabulary ? edge : -1;
+
+    const bool in_edge = row.label < head || row.label >= tail;
+    const bool in_packets =
+        row.label >= first_column_ && row.label < first_column_ + int64_t{packets} * kWidth;
+    keeps_label_ = threadIdx.x == 0 && (in_edge ? part == 0 : in_packets);
+
+    logits_ = static_cast<const T*>(job_.logits) + row.offsets.of[MANYGPU_ROW_LOGITS];
+    gradient_ = static_cast<T*>(job_.gradient) + row.offsets.of[MANYGPU_ROW_GRADIENT];
+  }
+
+  // An ignored row gets zeros and a row with a bad label NaN, with no logit read.
+  MANYGPU_DEVICE bool is_trivial() const { return row.ignored || !row.in_vocabulary; }
+
+  MANYGPU_DEVICE void finish_trivial() const {
+    const float value = row.ignored ? 0.f : NAN;
+    if (part == 0 && threadIdx.x == 0) store_loss({value, 0});
+    if (!job_.gradient) return;
+    Floats<kWidth> values;
+    for (float& each : values.at) each = value;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < packets; i += blockDim.x) store(i, pack<T>(values));
+    if (edge_column_ >= 0) store_element(edge_column_, value);
+  }
+
+  // Null where the logits are strided or misaligned, and must be gathered.
+  MANYGPU_DEVICE const Packet* aligned_packets() const {
+    const T* first = logits_ + first_column_;
+    const bool whole = job_.logit_stride == 1 && is_packet_aligned(first);
+    return whole ? reinterpret_cast<const Packet*>(first) : nullptr;
+  }
+
+  MANYGPU_DEVICE Packet gather_packet(int packet) const {
+    return gather(logits_ + column_of(packet) * job_.logit_stride, job_.logit_stride);
+  }
+
+  // Goes before the block's first barrier: in place, the gradient will overwrite these logits.
+  MANYGPU_DEVICE void load_single_elements() {
+    if (edge_column_ >= 0) edge_logit_ = logits_[edge_column_ * job_.logit_stride];
+    if (keeps_label_) label_logit_ = logits_[row.label * job_.logit_stride];
+  }
+
+  MANYGPU_DEVICE void measure(Moments& moments, int packet, Packet logits) const {
+    measure(moments, unpack<T>(logits), column_of(packet));
+  }
+
+  MANYGPU_DEVICE void measure_edge(Moments& moments) const {
+    if (edge_column_ >= 0) measure(moments, Floats<1>{to_float(edge_logit_)}, edge_column_);
+  }
+
+  MANYGPU_DEVICE void write_loss(Moments moments) const {
+    if (keeps_label_) store_loss(row_loss(job_, row, moments, shaped_label().z));
+  }
+
+  MANYGPU_DEVICE RowGradient gradient_of(Moments moments) const {
+    return {job_, row, moments, reduction_factors(job_, launch_.divisors)};
+  }
+
+  MANYGPU_DEVICE void write_gradient(const RowGradient& gradient, int packet, Packet logits) const {
+    store(packet, pack<T>(differentiate(gradient, unpack<T>(logits), column_of(packet))));
+  }
+
+  // Goes last. The loops treat the label as any column; this corrects it before it is rounded.
+  MANYGPU_DEVICE void write_single_elements(const RowGradient& gradient) const {
+    if (edge_column_ >= 0) {
+      const Floats<1> logit{to_float(edge_logit_)};
+      store_element(edge_column_, differentiate(gradient, logit, edge_column_).at[0]);
+    }
+    __syncthreads();
+    if (keeps_label_) {
+      const float weight = row.label_weight(job_);
+      store_element(row.label, gradient.general(shaped_label(), weight, gradient.at_label));
+    }
+  }
+
+ private:
+  template <int kCount>
+  struct Logits {
+    Shaped at[kCount];
+  };
+
+  MANYGPU_DEVICE int64_t column_of(int packet) const {
+    return first_column_ + int64_t{packet} * kWidth;
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE Logits<kCount> shape(const Floats<kCount>& x) const {
+    Logits<kCount> logits;
+    if (kGeneral && job_.softcap != 0) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        logits.at[i] = capped(x.at[i], job_.logit_scale, job_.softcap);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        logits.at[i] = kGeneral ? scaled(x.at[i], job_.logit_scale) : Shaped{x.at[i], 1};
+      }
+    }
+    return logits;
+  }
+
+  MANYGPU_DEVICE Shaped shaped_label() const {
+    return shape(Floats<1>{to_float(label_logit_)}).at[0];
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE Floats<kCount> smoothing_weights(int64_t column) const {
+    Floats<kCount> weights;
+    for (float& weight : weights.at) weight = 1;
+    if (job_.weight && job_.label_smoothing > 0) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) weights.at[i] = job_.weight[column + i];
+    }
+    return weights;
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE void measure(Moments& moments, const Floats<kCount>& x, int64_t column) const {
+    const Logits<kCount> logits = shape(x);
+    float max = moments.max;
+    for (const Shaped& logit : logits.at) max = fmaxf(max, logit.z);
+    moments.raise_max_to<kGeneral>(max);
+    float sum = exp_of_nonpositive(logits.at[0].z - max);
+#pragma unroll
+    for (int i = 1; i < kCount; ++i) sum += exp_of_nonpositive(logits.at[i].z - max);
+    moments.sum += sum;
+    if (kGeneral && job_.label_smoothing > 0) {
+      const Floats<kCount> weights = smoothing_weights<kCount>(column);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        moments.shortfall = fmaf(weights.at[i], max - logits.at[i].z, moments.shortfall);
+        moments.mass += weights.at[i];
+      }
+    }
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE Floats<kCount> differentiate(const RowGradient& gradient, Floats<kCount> x,
+                                              int64_t column) const {
+    if constexpr (kGeneral) {
+      const Logits<kCount> logits = shape(x);
+      const Floats<kCount> weights = smoothing_weights<kCount>(column);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) x.at[i] = gradient.general(logits.at[i], weights.at[i]);
+    } else {
+      for (float& value : x.at) value = gradient.plain(value);
+    }
+    return x;
+  }
+
+  MANYGPU_DEVICE void store(int packet, Packet value) const {
+    T* first = gradient_ + first_column_;
+    if (job_.gradient_stride == 1 && is_packet_aligned(first)) {
+      reinterpret_cast<Packet*>(first)[packet] = value;
+    } else {
+      scatter(value, gradient_ + column_of(packet) * job_.gradient_stride, job_.gradient_stride);
+    }
+  }
+
+  MANYGPU_DEVICE void store_element(int64_t column, float value) const {
+    gradient_[column * job_.gradient_stride] = from_float<T>(value);
+  }
+
+  MANYGPU_DEVICE void store_loss(Terms terms) const {
+    if (launch_.results) {
+      launch_.results[row_index] = {terms, row.share(job_)};
+    } else {
+      job_.loss[row_index] = terms.entropy + terms.z_loss;
+    }
+  }
+
+  const Launch& launch_;
+  const Job& job_;
+
+ public:
+  const int part;
+  const int64_t row_index;
+  const Row row;
+  int packets;
+
+ private:
+  const T* logits_;
+  T* gradient_;
+  int64_t first_column_;
+  int64_t edge_column_;  // of this thread, or -1
+  bool keeps_label_;     // true for one thread of the whole row
+  T edge_logit_{};
+  T label_logit_{};
+};
+
+}  // namespace manygpu::cross_entropy

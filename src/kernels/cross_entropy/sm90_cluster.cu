@@ -1,0 +1,101 @@
+// Loss and gradient with one read of the logits: a cluster of blocks holds the row in shared
+// memory. Several blocks share a multiprocessor, so some load while others compute and store.
+#include "device/cluster.h"
+#include "kernels/cross_entropy/merge.h"
+#include "kernels/cross_entropy/slice.h"
+
+namespace manygpu::cross_entropy {
+
+constexpr int kStages = 4;  // measuring starts when the first has arrived
+
+template <bool kSmoothing>
+MANYGPU_DEVICE Moments merge_cluster(Moments moments, int part, int parts,
+                                     TransferBarrier& barrier) {
+  __shared__ MomentsSlots<kMaxClusterSize> of_block;
+  wait_for_cluster();
+  if (threadIdx.x < parts) {
+    send_to_peer(threadIdx.x, &of_block.bits[part], bit_cast<uint4>(moments), barrier);
+  }
+  barrier.wait(0);
+  return merge_list<kSmoothing>(of_block.data(), parts);
+}
+
+template <class T, bool kGeneral>
+__global__ void __launch_bounds__(kMaxThreads)
+    cross_entropy_cluster(MANYGPU_IN_PLACE Launch launch) {
+  extern __shared__ __align__(128) Packet held[];
+  __shared__ TransferBarrier arrived[kStages];
+  __shared__ TransferBarrier exchanged;
+
+  Slice<T, kGeneral> slice(launch);
+  if (slice.is_trivial()) return slice.finish_trivial();  // the whole cluster leaves here
+
+  const int threads = blockDim.x;
+  const int stage_packets = round_up(ceil_div(slice.packets, kStages), threads);
+  const Packet* aligned = slice.aligned_packets();
+  if (threadIdx.x == 0) {
+    for (TransferBarrier& barrier : arrived) barrier.init(1);
+    exchanged.init(1);
+    TransferBarrier::publish();
+    exchanged.arrive_expecting(launch.slices * sizeof(Moments));
+    for (int stage = 0; stage < kStages; ++stage) {
+      const int begin = stage * stage_packets;
+      const int count = aligned ? max(0, min(stage_packets, slice.packets - begin)) : 0;
+      arrived[stage].arrive_expecting(count * sizeof(Packet));
+      if (count > 0) {
+        bulk_load(held + begin, aligned + begin, count * sizeof(Packet), arrived[stage]);
+      }
+    }
+  }
+  slice.load_single_elements();
+  if (!aligned) {
+#pragma unroll 2
+    for (int i = threadIdx.x; i < slice.packets; i += threads) held[i] = slice.gather_packet(i);
+  }
+  __syncthreads();
+  if (launch.slices > 1) announce_to_cluster();
+
+  Moments moments;
+#pragma unroll 1
+  for (int stage = 0, i = threadIdx.x; stage < kStages; ++stage) {
+    arrived[stage].wait(0);
+    const int end = min(slice.packets, (stage + 1) * stage_packets);
+#pragma unroll 2
+    for (; i < end; i += threads) slice.measure(moments, i, held[i]);
+  }
+  slice.measure_edge(moments);
+  moments = merge_block<kGeneral>(moments);
+  if (launch.slices > 1) {
+    moments = merge_cluster<kGeneral>(moments, slice.part, launch.slices, exchanged);
+  }
+
+  const RowGradient gradient = slice.gradient_of(moments);
+#pragma unroll 2
+  for (int i = threadIdx.x; i < slice.packets; i += threads) {
+    slice.write_gradient(gradient, i, held[i]);
+  }
+  slice.write_single_elements(gradient);
+  slice.write_loss(moments);
+}
+
+bool supports_cluster(const Device& device, const Job& job, const Tuning& tuning) {
+  if (!job.gradient || tuning.cluster_size == 0) return false;
+  if (!device.has(arch::capability::cluster | arch::capability::bulk_copy)) return false;
+  const int64_t room = (device.shared_memory - kStaticSharedBytes) / sizeof(Packet);
+  return row_packets(job) <= room * tuning.cluster_size;
+}
+
+void run_cluster(const Queue& queue, Launch launch, const Tuning& tuning) {
+  const int64_t wanted = ceil_div(row_packets(launch.job), packets_to_keep(queue.device(), tuning));
+  cut_rows(launch, std::clamp<int64_t>(wanted, 1, tuning.cluster_size));
+  const LaunchShape shape{
+      .threads = threads_for(launch, queue.device(), tuning.warps_for(launch.job)),
+      .shared_bytes = static_cast<int>(launch.slice_packets * sizeof(Packet)),
+      .cluster_size = launch.slices};
+  queue.name_variant("cluster");
+  with_kernel_kind(launch.job, [&](auto element, auto general) {
+    launch_rows<cross_entropy_cluster<decltype(element), general.value>>(queue, launch, shape);
+  });
+}
+
+}  // namespace manygpu::cross_entropy

@@ -1,0 +1,136 @@
+// The variant for every GPU. A block streams its slice once for the loss. For the gradient it
+// keeps what fits in shared memory, and reads the rest again.
+#include "kernels/cross_entropy/merge.h"
+#include "kernels/cross_entropy/slice.h"
+
+namespace manygpu::cross_entropy {
+
+// A split row takes two launches: each slice leaves its Moments in `partials`, then merges them.
+enum class Phase { whole_row, measure_slices, finish_slices };
+
+struct Streaming {
+  Phase phase;
+  int kept_packets;
+  Moments* partials;
+  int partials_per_row;
+};
+
+// Calls `visit(index, packet)` for this thread's packets from `begin` on, in rising order.
+template <int kInFlight, class Slice, class Visit>
+MANYGPU_DEVICE void for_each_packet(const Slice& slice, int begin, Visit visit) {
+  const int step = blockDim.x;
+  const Packet* aligned = slice.aligned_packets();
+  int i = begin + threadIdx.x;
+  if (!aligned) {
+#pragma unroll 1
+    for (; i < slice.packets; i += step) visit(i, slice.gather_packet(i));
+    return;
+  }
+#pragma unroll 1
+  for (; i < slice.packets; i += kInFlight * step) {
+    Packet loaded[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      if (i + k * step < slice.packets) loaded[k] = aligned[i + k * step];
+    }
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      if (i + k * step < slice.packets) visit(i + k * step, loaded[k]);
+    }
+  }
+}
+
+template <class T, bool kGeneral, bool kGradient>
+__global__ void __launch_bounds__(kMaxThreads)
+    cross_entropy_streaming(MANYGPU_IN_PLACE Launch launch, const Streaming plan) {
+  constexpr int kInFlight = kGeneral ? 2 : 4;
+  extern __shared__ Packet kept[];
+
+  Slice<T, kGeneral> slice(launch);
+  if (slice.is_trivial()) {
+    if (plan.phase != Phase::measure_slices) slice.finish_trivial();
+    return;
+  }
+  slice.load_single_elements();
+
+  Moments moments;
+  Moments* partials = plan.partials + slice.row_index * plan.partials_per_row;
+  if (plan.phase == Phase::finish_slices) {
+    moments = merge_list<kGeneral>(partials, plan.partials_per_row);
+    __syncthreads();
+  } else {
+    for_each_packet<kInFlight>(slice, 0, [&](int i, Packet packet) {
+      if (kGradient && i < plan.kept_packets) kept[i] = packet;
+      slice.measure(moments, i, packet);
+    });
+    slice.measure_edge(moments);
+    moments = merge_block<kGeneral>(moments);
+  }
+  if (plan.phase == Phase::measure_slices) {
+    if (threadIdx.x == 0) partials[slice.part] = moments;
+    return;
+  }
+
+  slice.write_loss(moments);
+  if constexpr (kGradient) {
+    const RowGradient gradient = slice.gradient_of(moments);
+    const auto write = [&](int i, Packet packet) { slice.write_gradient(gradient, i, packet); };
+    // What was not kept goes first, while the cache may still have it.
+    for_each_packet<kInFlight>(slice, plan.kept_packets, write);
+    const int kept_count = min(plan.kept_packets, slice.packets);
+#pragma unroll 1
+    for (int i = threadIdx.x; i < kept_count; i += blockDim.x) write(i, kept[i]);
+    slice.write_single_elements(gradient);
+  }
+}
+
+namespace {
+
+int64_t slice_count(const Job& job, const Device& device, const Tuning& tuning) {
+  constexpr int64_t kMaxSlices = 256;           // keeps the partials O(rows)
+  constexpr int64_t kWorthSplitting = 1 << 12;  // packets; a second launch costs about that much
+  const int64_t packets = row_packets(job);
+  const int64_t for_length = ceil_div<int64_t>(packets * sizeof(Packet), tuning.chunk_kib * 1024);
+  const int64_t to_fill_gpu =
+      std::min(ceil_div<int64_t>(2 * device.compute_units, job.rows), packets / kWorthSplitting);
+  return std::clamp<int64_t>(std::max(for_length, to_fill_gpu), 1, kMaxSlices);
+}
+
+template <class T, bool kGeneral>
+void run(const Queue& queue, Launch launch, const Tuning& tuning) {
+  constexpr auto kLossKernel = cross_entropy_streaming<T, kGeneral, false>;
+  constexpr auto kGradientKernel = cross_entropy_streaming<T, kGeneral, true>;
+  const Job& job = launch.job;
+  const Device& device = queue.device();
+  cut_rows(launch, slice_count(job, device, tuning));
+  LaunchShape shape{.threads = threads_for(launch, device, tuning.warps_for(job))};
+
+  Streaming plan{.phase = Phase::whole_row};
+  queue.name_variant(launch.slices == 1 ? "streaming" : "split");
+  if (launch.slices > 1) {
+    plan = Streaming{.phase = Phase::measure_slices,
+                     .partials = queue.scratch<Moments>(job.rows * launch.slices),
+                     .partials_per_row = launch.slices};
+    launch_rows<kLossKernel>(queue, launch, shape, plan);
+    plan.phase = Phase::finish_slices;
+    if (!job.gradient) {
+      cut_rows(launch, 1);
+      shape.threads = device.warp_size;
+    }
+  } else if (job.gradient) {
+    plan.kept_packets = std::min<int>(launch.slice_packets, packets_to_keep(device, tuning));
+    shape.shared_bytes = plan.kept_packets * sizeof(Packet);
+  }
+  job.gradient ? launch_rows<kGradientKernel>(queue, launch, shape, plan)
+               : launch_rows<kLossKernel>(queue, launch, shape, plan);
+}
+
+}  // namespace
+
+void run_streaming(const Queue& queue, Launch launch, const Tuning& tuning) {
+  with_kernel_kind(launch.job, [&](auto element, auto general) {
+    run<decltype(element), general.value>(queue, launch, tuning);
+  });
+}
+
+}  // namespace manygpu::cross_entropy
