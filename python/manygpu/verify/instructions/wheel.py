@@ -21,6 +21,8 @@ from manygpu.verify.instructions.instruction import isa_of
 from manygpu.verify.instructions.kernels import Code, Finding, findings
 from manygpu.verify.manifest import SUFFIX, Manifest, Source
 
+_SHOWN = 4
+
 
 @dataclass(frozen=True)
 class InstructionResults:
@@ -97,7 +99,7 @@ def _check_target(
 
 
 def _summary(found: Sequence[Finding]) -> str:
-    """One fault in full: the instances of a template tend to fail alike, by the dozen."""
-    fault, kernel = found[0]
-    more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
-    return f"{f'in {kernel}, ' if kernel else ''}{fault}{more}"
+    """The first few: the instances of a template tend to fail alike, by the dozen."""
+    shown = [f"in {kernel}, {fault}" if kernel else fault for fault, kernel in found[:_SHOWN]]
+    hidden = len(found) - len(shown)
+    return "; ".join([*shown, f"and {hidden} more"] if hidden else shown)
