@@ -17,6 +17,8 @@ bool choose_row(VectorStep& step, std::string name, Statement& statement) {
   }
   step.op = find_lane_op(name);
   if (!step.op || !statement.take_flag("clamp")) return step.op;
+  // The hardware ignores it on a float dot product (RDNA 3 ISA, "Output Clamping").
+  if (step.op->signature.sources[0] == Kind::pair16) return true;
   const Kind result = step.op->signature.result;
   step.clamp = result == Kind::f16 || result == Kind::f32 || result == Kind::f64;
   if (!step.clamp) step.op = find_lane_op(name + "+clamp");

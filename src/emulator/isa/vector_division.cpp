@@ -29,6 +29,7 @@ Flagged<T> scale_operand(T a, T denominator, T numerator) {
     return {a == denominator ? up : a, true};
   }
   if (biased_exponent(denominator) == 0) return {up, false};
+  // AMD's pseudocode scales up here, which would overflow a denominator that is already huge.
   if (tiny_reciprocal && tiny_quotient) return {a == denominator ? down : a, true};
   if (tiny_reciprocal) return {down, false};
   if (tiny_quotient) return {a == numerator ? up : a, true};
