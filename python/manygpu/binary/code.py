@@ -92,7 +92,7 @@ class Contents:
     unread: dict[Unread, None] = field(default_factory=dict)  # an ordered set
     unit: int = -1
     _entries: int = 0
-    _inflated_size: int = 0
+    inflated_size: int = 0
 
     def start_unit(self) -> None:
         self.count_entry()
@@ -103,8 +103,8 @@ class Contents:
         check_entries(self.name, self._entries)
 
     def count_inflated(self, size: int) -> None:
-        self._inflated_size += size
-        check_inflation(self.name, self.file_size, self._inflated_size, CODE_RATIO)
+        self.inflated_size += size
+        check_inflation(self.name, self.file_size, self.inflated_size, CODE_RATIO)
 
     def note_unread(self, unread: Unread) -> None:
         self.unread[unread] = None

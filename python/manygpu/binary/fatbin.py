@@ -10,7 +10,7 @@ from manygpu.binary.span import Span
 MAGIC = b"\x50\xed\x55\xba"
 
 _HEADER = Struct("<4xHHQ")
-_ENTRY = Struct("<HHIQIIHHI8xQ8xQ")
+_ENTRY = Struct("<HHIQIIHHIIIQ8xQ")
 _GROUP = Struct("<II")
 
 _PTX, _CUBIN, _LTO_IR, _TILE_IR, _CONCATENATED = 0x1, 0x2, 0x8, 0x80, 0x100
@@ -28,6 +28,8 @@ class _Entry(NamedTuple):
     minor: int
     major: int
     architecture: int
+    name_offset: int
+    name_size: int
     flags: int
     inflated_size: int
 
@@ -90,8 +92,8 @@ def _read_group(group: _Entry, table: Span, contents: Span, found: Contents) -> 
     offset, end = _GROUP.size, 0
     for _ in range(count):
         entry = _Entry._make(table.unpack(_ENTRY, offset, "a group of fatbin entries"))
-        if entry.header_size < end or entry.compression:
-            found.note_unread(Unread.unknown("nvidia", "nested groups of fatbin entries"))
+        if entry.version != group.version or entry.header_size < end or entry.compression:
+            found.note_unread(Unread.unknown("nvidia", "a new kind of group of fatbin entries"))
             return
         part = contents.part(entry.header_size, entry.size, "a concatenated fatbin entry")
         _add(entry, part, group.size * entry.size // max(contents.size, 1), packing, found)
@@ -100,11 +102,11 @@ def _read_group(group: _Entry, table: Span, contents: Span, found: Contents) -> 
 
 
 def _header_size_in_group(entry: _Entry, table: Span, offset: int) -> int:
-    size = _ENTRY.size
+    """No field gives it: the header ends after its last text, a closing zero and padding."""
+    start, length = entry.name_offset, entry.name_size
     if entry.options_offset:
         start, length = table.unpack(_GROUP, offset + entry.options_offset, "an entry's options")
-        size = max(size, (start + length + 8) // 8 * 8)  # with a closing zero, padded to 8
-    return size
+    return max(_ENTRY.size, int(start + length + 8) // 8 * 8)
 
 
 def _add(entry: _Entry, contents: Span, stored: int, packing: Packing, found: Contents) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from manygpu.binary import archive, bundle, elf, fatbin, loose
 from manygpu.binary.code import CodeObject, Contents, Unread
 from manygpu.binary.host import read_host_elf
+from manygpu.binary.limits import check_targets
 from manygpu.binary.linkage import Linkage, read_linkage
 from manygpu.binary.span import Span
 from manygpu.errors import BadInputError
@@ -26,6 +27,7 @@ class Binary:
     unread: tuple[Unread, ...]
     linkage: Linkage
     is_loose: bool  # device code alone, one of a set that its package chooses from at run time
+    inflated_size: int  # of all that it keeps compressed
 
 
 def is_binary(head: bytes) -> bool:
@@ -54,7 +56,15 @@ def parse_binary(span: Span, path: str) -> Binary:
         )
     found = Contents(span.name, span.size)
     linkage = _read(span, head, found)
-    return Binary(path, tuple(found.code), tuple(found.unread), linkage or Linkage(), not linkage)
+    check_targets(span.name, len({code.target for code in found.code}))
+    return Binary(
+        path=path,
+        code=tuple(found.code),
+        unread=tuple(found.unread),
+        linkage=linkage or Linkage(),
+        is_loose=linkage is None,
+        inflated_size=found.inflated_size,
+    )
 
 
 def _read(span: Span, head: bytes, found: Contents) -> Linkage | None:

@@ -14,6 +14,7 @@ FREE_INFLATION = 256 * MIB
 CODE_RATIO = 500
 WHEEL_RATIO = 100
 MOST_ENTRIES = 200_000
+MOST_TARGETS = 256
 
 
 class TooLargeError(BadInputError):
@@ -32,6 +33,11 @@ def check_inflation(name: str, stored: int, inflated: int, ratio: int) -> None:
     limit = FREE_INFLATION + ratio * stored
     if inflated > limit:
         raise TooLargeError(name, f"its {stored:,} bytes inflate to {inflated:,}", limit)
+
+
+def check_targets(name: str, count: int) -> None:
+    if count > MOST_TARGETS:
+        raise TooLargeError(name, f"it names {count:,} targets", MOST_TARGETS)
 
 
 def check_entries(name: str, count: int) -> None:

@@ -55,11 +55,15 @@ class Wheel:
 
     def binaries(self) -> Iterator[Binary]:
         """A large one lies in a nameless temporary file for as long as it is referred to."""
+        inflated = 0
         for member in self._members:
             with self._reading():
                 span = self._unpack_binary(member)
             if span:
-                yield parse_binary(span, member.filename)
+                binary = parse_binary(span, member.filename)
+                inflated += binary.inflated_size
+                limits.check_inflation(str(self.path), self.size, inflated, limits.CODE_RATIO)
+                yield binary
 
     def _unpack_binary(self, member: zipfile.ZipInfo) -> Span | None:
         name = f"{member.filename} in {self.path.name}"

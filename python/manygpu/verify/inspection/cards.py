@@ -27,7 +27,7 @@ _BRANDS |= {"amd": "amd", "radeon": "amd", "instinct": "amd", "rx": "amd"}
 _FILLER = {"tm", "r", "graphics", "gpu"}
 _VARIANT = re.compile(
     r"(ti|super|d|v2|xtx?|gre|laptop|mobile|maxq|pcie|sxm\d?|nvl\d*|oam|\d+gb?|hbm\d*e?|3e|nano|nx"
-    r"|generation|blackwell|workstation|server|edition|3\d\d|pro)*"
+    r"|generation|blackwell|workstation|server|edition|pro|(?<=[xo])3\d\d)*"
 )
 
 
@@ -58,7 +58,7 @@ def _card(text: str) -> str | None:
         (len(known), target)
         for card, target in CARDS.items()
         if model.startswith(known := _model(card)[0])
-        and _VARIANT.fullmatch(model.removeprefix(known))
+        and _VARIANT.fullmatch(model, len(known))
         and vendors <= {Target(target).vendor}
         and ("Quadro" not in card or "quadro" in text.lower())
     ]

@@ -75,7 +75,8 @@ def _weight(group: KernelGroup) -> int:
 def _smallest_of_each_kind(code: Sequence[CodeObject]) -> list[CodeObject]:
     by_size = sorted(code, key=lambda each: -each.size)
     smallest = {(each.target, each.packing, each.ptx_version): each for each in by_size}
-    return sorted(smallest.values(), key=lambda each: each.unit)
+    chosen = set(smallest.values())
+    return [each for each in code if each in chosen]  # in file order, which inflates a stream once
 
 
 def _targets(code: Sequence[CodeObject], groups: Sequence[KernelGroup]) -> list[TargetSummary]:

@@ -8,14 +8,9 @@ from manygpu.binary import Binary
 from manygpu.binary.code import Unread
 from manygpu.binary.linkage import Linkage
 from manygpu.verify.inspection.library import Summary, kernel_groups, summarize
+from manygpu.verify.inspection.overall import build_family, package_verdict
 from manygpu.verify.inspection.sources import Found, Source
-from manygpu.verify.inspection.verdict import (
-    Gpu,
-    Verdict,
-    build_family,
-    library_verdict,
-    package_verdict,
-)
+from manygpu.verify.inspection.verdict import Gpu, Verdict, library_verdict
 from manygpu.verify.lint.rule import Finding
 
 Linter = Callable[[Binary], Sequence[Finding]]

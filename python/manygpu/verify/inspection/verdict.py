@@ -1,7 +1,5 @@
-"""Whether a library, and then a whole package, runs on a GPU."""
+"""Whether a library runs on a GPU."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,13 +16,10 @@ from manygpu.binary.formats import ZSTD_DRIVER
 from manygpu.verify.inspection import remedies
 from manygpu.verify.inspection.library import kernel_names
 from manygpu.verify.manifest import Manifest
-from manygpu.verify.wording import count, in_order, one_line, some
+from manygpu.verify.wording import count, in_order, some
 
 Answer = Literal["native", "jit", "partly", "unknown", "no"]
-_BEST_FIRST: tuple[Answer, ...] = ("native", "jit", "partly", "unknown", "no")
 VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
-# Names that differ only here are builds of one library, of which the package loads one.
-_BUILD_TAG = re.compile(r"(?<![a-z])(cuda|cu|rocm|hip|sm|gfx)[_.-]?[0-9][0-9._]*[af]?")
 
 
 @dataclass(frozen=True)
@@ -67,11 +62,8 @@ def _from_code(
 ) -> Verdict | None:
     chosen = [(group, _best(group.code, toolkit, gpu)) for group in groups]
     running = [code for _, code in chosen if code]
-    missing = [
-        group
-        for group, code in chosen
-        if not code and not (running and manifest and _is_meant(group, manifest))
-    ]
+    variants = _variants(manifest) if manifest and running else {}
+    missing = [group for group, code in chosen if not code and not _is_meant(group, variants)]
     names = kernel_names(missing)
     if not running:
         return None if names == () else _refusal(missing, toolkit, gpu)
@@ -90,15 +82,21 @@ def _from_code(
     return Verdict("native", reason)
 
 
-def _is_meant(group: KernelGroup, manifest: Manifest) -> bool:
-    """A variant for GPUs with some capability, which the library does not launch on others."""
-    optional = {
-        kernel
+def _variants(manifest: Manifest) -> dict[str, tuple[str, ...]]:
+    """Kernels for GPUs with some capability, which the library does not launch on others."""
+    return {
+        kernel: source.targets
         for source in manifest.sources
-        if source.requires and group.targets.issuperset(source.targets)
+        if source.requires
         for kernel in source.kernels
     }
-    return optional.issuperset(group.kernels)
+
+
+def _is_meant(group: KernelGroup, variants: dict[str, tuple[str, ...]]) -> bool:
+    return bool(variants) and all(
+        kernel in variants and group.targets.issuperset(variants[kernel])
+        for kernel in group.kernels
+    )
 
 
 def fits(code: CodeObject, gpu: Gpu) -> bool:
@@ -149,33 +147,3 @@ def _is_near(code: Target, gpu: Target) -> bool:
         return code.name == gpu.name
     number, suffix = nvidia_parts(code)
     return bool(suffix) and number // 10 == nvidia_parts(gpu)[0] // 10
-
-
-def build_family(path: str, is_loose: bool) -> str:
-    """The same for all the files of which a package loads whichever fits."""
-    return "" if is_loose else _BUILD_TAG.sub("*", path.lower())
-
-
-def package_verdict(verdicts: Sequence[tuple[str, str, Verdict]], gpu: Target) -> Verdict:
-    """From the path, the build family and the verdict of each library."""
-    static = [each for each in verdicts if not each[2].is_dynamic]
-    families = defaultdict(list)
-    for path, family, verdict in static or verdicts:
-        families[family].append((one_line(path), verdict))
-    if not families:
-        reason = f"it holds no {VENDORS[gpu.vendor]} device code"
-        return Verdict("no", reason, remedies.for_missing_code([], gpu))
-    # The last of equals is the newest build, which comes closest.
-    best = [min(reversed(builds), key=_rank) for builds in families.values()]
-    path, worst = max(best, key=_rank)
-    failing = [path for path, verdict in best if verdict.answer == "no"]
-    if failing and len(failing) < len(best):
-        only_unknown = all(verdict.answer in ("no", "unknown") for _, verdict in best)
-        reason = f"{some(failing)} cannot run: {worst.reason}"
-        return Verdict("unknown" if only_unknown else "partly", reason, worst.remedy)
-    where = f"in {path}, " if len(verdicts) > 1 else ""
-    return Verdict(worst.answer, where + worst.reason, worst.remedy)
-
-
-def _rank(entry: tuple[str, Verdict]) -> int:
-    return _BEST_FIRST.index(entry[1].answer)

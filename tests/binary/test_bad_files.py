@@ -1,0 +1,182 @@
+"""Whatever is wrong with a file, the answer is a refusal in one line, and never a traceback."""
+
+import io
+import os
+import random
+import struct
+import tracemalloc
+import zipfile
+
+import pytest
+
+from manygpu.binary import limits
+from support import made_up
+from support.command_line import manygpu
+from support.made_up import archive, bundle, cubin, fatbin, fatbin_entry, fatbin_of, library, write
+
+_SEEDS = {
+    "fatbins": library(
+        fatbin("sm_80 compute_80"),
+        fatbin("sm_90a", compression="lz4"),
+        fatbin("sm_100f", compression="zstd"),
+        needed=["libcudart.so.13"],
+        versions=[("libc.so.6", "GLIBC_2.17")],
+    ),
+    "bundles": library(
+        bundle("gfx90a:xnack- gfx1100"),
+        bundle("gfx942", compressed=2, method="zlib"),
+        bundle("gfx11-generic", compressed=3),
+    ),
+    "archive": archive(library(fatbin("sm_80")), library(bundle("gfx90a"))),
+    "cubin": cubin(["scale"]),
+}
+_EDGES = [0, 1, 2, 8, 63, 64, 0x100, 0x7FFF, 0xFFFF, 2**31, 2**32 - 1, 2**63, 2**64 - 1]
+
+
+def mutated(data, rng):
+    if rng.random() < 0.15:
+        return data[: rng.randrange(len(data))]
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 8])):
+        width = rng.choice([1, 2, 4, 8])
+        at = rng.randrange(len(data) - width)
+        value = rng.choice([*_EDGES, rng.getrandbits(64), data[at] ^ 1 << rng.randrange(8)])
+        data[at : at + width] = (value % 256**width).to_bytes(width, "little")
+    return bytes(data)
+
+
+def assert_orderly(outcome):
+    assert outcome.status in (0, 1, 2, 3)
+    assert (outcome.out + outcome.err).replace("\n", "").isprintable()
+    if outcome.status == 2:
+        assert outcome.err.count("\n") == 1
+
+
+_ROUNDS = [150, pytest.param(5000, marks=pytest.mark.full)]
+
+
+@pytest.mark.parametrize("rounds", _ROUNDS)
+@pytest.mark.parametrize("kind", _SEEDS)
+def test_fuzzed_binaries(kind, rounds, tmp_path):
+    rng = random.Random(kind)
+    statuses = set()
+    for _ in range(rounds):
+        path = write(tmp_path / "lib.so", mutated(_SEEDS[kind], rng))
+        outcome = manygpu("inspect", path, "--gpu", rng.choice(["sm_90", "gfx90a"]))
+        assert_orderly(outcome)
+        statuses.add(outcome.status)
+    assert 2 in statuses
+    assert len(statuses) > 1
+
+
+@pytest.mark.parametrize("rounds", _ROUNDS)
+def test_fuzzed_wheels(rounds, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = random.Random(0)
+    statuses = set()
+    for number in range(rounds):
+        inside = number % 2
+        data = _SEEDS[rng.choice(["fatbins", "bundles"])]
+        wheel = made_up.wheel(tmp_path, {"demo/lib.so": mutated(data, rng) if inside else data})
+        if not inside:
+            wheel.write_bytes(mutated(wheel.read_bytes(), rng))
+        outcome = manygpu("audit", wheel)
+        assert_orderly(outcome)
+        statuses.add(outcome.status)
+    assert {1, 2} <= statuses
+
+
+def refusal(path):
+    """The message, from a run that must not have inflated anything large."""
+    manygpu("inspect", path)  # imports are not its memory
+    tracemalloc.start()
+    outcome = manygpu("inspect", path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (outcome.status, outcome.out) == (2, "")
+    assert peak < 8 * limits.MIB
+    return outcome.err
+
+
+@pytest.mark.parametrize("kind", _SEEDS)
+def test_a_truncated_file_is_refused(kind, tmp_path):
+    data = _SEEDS[kind]
+    assert "truncated or corrupt" in refusal(write(tmp_path / "lib.so", data[: len(data) // 2]))
+
+
+@pytest.mark.parametrize("compression", ["lz4", "zstd"])
+def test_a_fatbin_that_inflates_past_the_limit(compression, tmp_path):
+    entry = fatbin_entry("sm_90", cubin(["a"]), compression, inflated_size=900 * limits.MIB)
+    assert "past the limit" in refusal(write(tmp_path / "lib.so", library(fatbin_of([entry]))))
+
+
+def test_many_entries_that_together_inflate_past_the_limit(tmp_path):
+    entry = fatbin_entry("sm_90", cubin(["a"]), "zstd", inflated_size=20 * limits.MIB)
+    assert "past the limit" in refusal(write(tmp_path / "lib.so", fatbin_of([entry] * 20)))
+
+
+def test_a_payload_is_inflated_no_further_than_its_header_says(tmp_path):
+    entry = fatbin_entry("sm_90", bytes(64 * limits.MIB), "zstd", inflated_size=100)
+    assert "corrupt" in refusal(write(tmp_path / "lib.so", fatbin_of([entry])))
+
+
+def test_a_bundle_that_inflates_past_the_limit(tmp_path):
+    data = bytearray(bundle("gfx90a", compressed=3))
+    struct.pack_into("<Q", data, 16, 1 << 40)
+    assert "past the limit" in refusal(write(tmp_path / "lib.so", library(bytes(data))))
+
+
+def test_bundle_entries_that_share_their_bytes(tmp_path):
+    name = b"hipv4-amdgcn-amd-amdhsa--gfx90a"
+    index = (struct.pack("<QQQ", 0, 4000, len(name)) + name) * 100
+    data = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", 100) + index
+    assert "overlap" in refusal(write(tmp_path / "lib.so", data))
+
+
+def test_too_many_entries(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 10)
+    assert "entries or more" in refusal(write(tmp_path / "lib.so", fatbin_of([]) * 11))
+
+
+def test_too_many_targets(tmp_path):
+    data = fatbin(" ".join(f"sm_{number}" for number in range(100, 400)))
+    assert "300 targets" in refusal(write(tmp_path / "lib.so", data))
+
+
+def test_libraries_that_together_inflate_past_their_wheels_limit(tmp_path):
+    entry = fatbin_entry("sm_90", cubin(["a"]), "zstd", inflated_size=200 * limits.MIB)
+    data = fatbin_of([fatbin_entry("sm_90", cubin(["a"]), "zstd"), entry])
+    wheel = made_up.wheel(tmp_path, {"a.so": data, "b.so": data})
+    assert "past the limit" in refusal(wheel)
+
+
+def test_a_wheel_that_inflates_past_the_limit(tmp_path):
+    wheel = made_up.wheel(tmp_path, {"demo/lib.so": library()})
+    data = bytearray(wheel.read_bytes())
+    struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, 2**31)
+    assert "past the limit" in refusal(write(wheel, data))
+
+
+def test_a_wheel_with_an_unbounded_compression_method(tmp_path):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_BZIP2) as wheel:
+        wheel.writestr("demo/lib.so", library())
+    assert "not stored or deflated" in refusal(write(tmp_path / "a.whl", stream.getvalue()))
+
+
+def test_what_is_not_a_binary(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "not a regular file" in refusal(tmp_path / "pipe")
+    assert "not a wheel, a library" in refusal(write(tmp_path / "empty.so", b""))
+    assert "does not read as a zip" in refusal(write(tmp_path / "a.whl", b"<html>"))
+    assert "not a file, a folder or a package" in refusal(tmp_path / ("long" * 100))
+
+
+@pytest.mark.parametrize("command", ["inspect", "audit", "doctor"])
+def test_names_reach_the_terminal_as_text(command, tmp_path):
+    name = "[red]\x1b]0;title\x07\u202e\nforged: native"
+    files = {f"demo/{name}.so": library(fatbin("sm_80 sm_90"), fatbin("sm_80", [name]))}
+    out = manygpu(command, made_up.wheel(tmp_path, files)).out
+    assert r"[red]\x1b]0;title\x07\u202e\nforged: native" in out
+    assert out.replace("\n", "").isprintable()
+    assert "\nforged" not in out
