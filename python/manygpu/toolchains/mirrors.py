@@ -14,6 +14,14 @@ from manygpu.toolchains.extras import require_build_extra
 DEBIAN_SETTING = "MANYGPU_DEBIAN_MIRROR"
 
 _CHANNEL = "conda-forge"
+_CONDA_FILES = (
+    "~/.mambarc",
+    "~/.condarc",
+    "~/.conda/.condarc",
+    "~/.config/conda/.condarc",
+    "/etc/conda/.condarc",
+    "/etc/conda/condarc",
+)
 _DEBIAN_RELEASES = {"bullseye", "bookworm", "trixie", "forky", "duke", "sid"}
 
 # Files of other tools that state Debian's default mirror. Ubuntu has the first.
@@ -68,29 +76,24 @@ def conda_mirrors() -> list[str]:
     import rattler
 
     alias = os.environ.get("CONDA_CHANNEL_ALIAS") or os.environ.get("MAMBA_CHANNEL_ALIAS")
-    for settings in ({"channel_alias": alias}, *_conda_settings()):
-        if found := _addresses(_channels_in(settings)):
+    if found := _addresses(_channels_in({"channel_alias": alias})):
+        return found
+    for name in (os.environ.get("MAMBARC", ""), os.environ.get("CONDARC", ""), *_CONDA_FILES):
+        path = Path(name).expanduser()
+        if path.is_file() and (found := _channels_in_file(path)):
             return found
     default = rattler.Channel(_CHANNEL).base_url.rstrip("/")
     pixi = rattler.Config.load_from_default_locations("pixi").mirrors
     return _addresses(pixi.get(default) or pixi.get(f"{default}/") or ()) or [default]
 
 
-def _conda_settings() -> Iterator[Mapping[str, Any]]:
+def _channels_in_file(path: Path) -> list[str]:
     import yaml
 
-    named = [os.environ.get(variable, "") for variable in ("MAMBARC", "CONDARC")]
-    usual = ["~/.mambarc", "~/.condarc", "~/.conda/.condarc", "~/.config/conda/.condarc"]
-    for name in (*named, *usual, "/etc/conda/.condarc", "/etc/conda/condarc"):
-        path = Path(name).expanduser()
-        if not path.is_file():
-            continue
-        try:
-            settings = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError:
-            raise BadInputError(f"{path} is not valid YAML; correct it or remove it.") from None
-        if isinstance(settings, Mapping):
-            yield settings
+    try:
+        return _addresses(_channels_in(yaml.safe_load(path.read_bytes()) or {}))
+    except (yaml.YAMLError, AttributeError, TypeError):  # the last two: a value of the wrong type
+        raise BadInputError(f"{path} does not hold valid conda settings; correct it.") from None
 
 
 def _channels_in(settings: Mapping[str, Any]) -> Iterator[str]:
