@@ -117,10 +117,10 @@ def test_a_partial_wheel_has_its_own_version_and_report(project):
 
 def test_a_compile_error_is_shown_with_a_command_that_repeats_it(project):
     before = project.dist()
-    header = project.folder / "src/common.h"
-    with project.edited("src/common.h", "2.5f", "no_such_name"):
-        os.utime(header, (0, 0))  # as when an old copy is moved back
-        output = project.build(status=1)
+    # The hardest change to notice: the compiler does not list this header, and its time is old.
+    with project.edited("src/device_only.h", "MANYGPU_HAS_MFMA", "no_such_name"):
+        os.utime(project.folder / "src/device_only.h", (0, 0))
+        output = project.build("--targets", "gfx942 gfx1100", status=1)
         command = output.splitlines()[-1]
         again = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert "no_such_name" in output

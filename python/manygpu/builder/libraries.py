@@ -14,13 +14,14 @@ from manygpu.builder.commands import Commands
 from manygpu.builder.manifests import PLAN, describe, planned_library
 from manygpu.builder.matrix import Library
 from manygpu.builder.sources import is_input, project_files
-from manygpu.builder.stamps import Stamp, digest, tool_digest
+from manygpu.builder.stamps import Stamp, digest, file_hashes, tool_digest
 from manygpu.builder.workspace import Workspace, emptied, source_date_epoch
 from manygpu.errors import BadInputError
 from manygpu.resources import resource_dir
 from manygpu.toolchains.environment import Environment, Mount
 
-_NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".cxx", ".h", ".hip", ".hpp", ".cmake")
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cxx", ".hip")
+_HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".inc", ".inl")
 # Every supported ROCm reads these, and newer formats would bring nothing that we use.
 _CODE_OBJECT = 5
 _BUNDLE, _BUNDLE_CLANG, _BUNDLE_RUNTIME = 2, 19, (6, 2)
@@ -62,11 +63,9 @@ def _build(workspace: Workspace, library: Library, environment: Environment) -> 
     setup = digest(library, settings, environment.identity, environment.cmake_arguments)
     build = workspace.folder / "libraries" / f"{library.name}-{setup[:8]}"
     write_tables(build / "tables", library.targets, cuda=environment.cuda_version)
-    # A new source can change what a glob or an #include finds.
-    files = filter(is_input, project_files(workspace.project))
-    names = [path for path in files if path.suffix in _NATIVE_SUFFIXES]
     tool = tool_digest("builder/libraries.py", "builder/manifests.py", "verify/manifest.py")
-    stamp = Stamp(build / "stamp.json", digest(setup, build, names, tool, source_date_epoch()))
+    key = digest(setup, build, _unlisted_inputs(workspace.project), tool, source_date_epoch())
+    stamp = Stamp(build / "stamp.json", key)
     if made := stamp.recall():
         workspace.progress(f"{library.name}: unchanged")
         return BuiltLibrary(*map(Path, made))
@@ -162,3 +161,13 @@ def _inputs(commands: Commands, build: Path) -> set[Path]:
     paths = {Path(os.path.normpath(build / name)) for name in names}
     roots = [mount.path for mount in commands.mounts]
     return {path for path in paths if any(map(path.is_relative_to, roots)) and path.is_file()}
+
+
+def _unlisted_inputs(project: Path) -> object:
+    """What `_inputs` misses: a new file for a glob, and a header that only device code reads."""
+    files = [project / name for name in project_files(project) if is_input(name)]
+    files += sorted(resource_dir("include").glob("device/*"))
+    return (
+        [path for path in files if path.suffix in _SOURCE_SUFFIXES],
+        file_hashes(path for path in files if path.suffix in _HEADER_SUFFIXES),
+    )

@@ -2,8 +2,8 @@
 
 #include "common.h"
 
-#if defined(MANYGPU_WARP_SIZE) && !MANYGPU_HAS_MFMA
-#error "this source must be built only for targets that have MFMA"
+#ifdef __HIP_DEVICE_COMPILE__
+#include "device_only.h"
 #endif
 
 __global__ void negate_kernel(float* values) { values[threadIdx.x] = -values[threadIdx.x]; }
