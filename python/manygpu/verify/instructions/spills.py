@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import Any
 
+import msgpack  # type: ignore[import-untyped]
+
 from manygpu.binary.elf import SYMBOLS, Elf
 from manygpu.binary.span import Span
-from manygpu.errors import CannotRunError
 from manygpu.verify.instructions.instruction import Isa
 from manygpu.verify.instructions.listings import ptx_statements
 
@@ -44,12 +45,6 @@ def _in_amd_object(elf: Elf) -> dict[str, str]:
 
 
 def _amd_metadata(elf: Elf) -> Iterator[Any]:
-    try:
-        import msgpack  # type: ignore[import-untyped]
-    except ImportError:
-        raise CannotRunError(
-            "msgpack is missing, and AMD's metadata needs it; install manygpu[build]"
-        ) from None
     for section in elf.named(".note"):
         notes, offset = elf.contents(section), 0
         while offset < notes.size:
