@@ -69,7 +69,7 @@ class Client:
         if result.returncode != 0:
             raise CannotRunError(
                 f"{self.name} cannot build {tag} ({last_words(result)}); "
-                "check that it has disk space, or use --engine local."
+                "check that it has disk space and can start containers."
             )
 
     def remove_containers(self, label: str) -> None:
@@ -116,7 +116,9 @@ def mount_option(mount: Mount, target: Path | None = None) -> str:
 
 def last_words(result: subprocess.CompletedProcess[str]) -> str:
     lines = (result.stderr.strip() or result.stdout.strip()).splitlines()
-    return without_credentials(lines[-1]) if lines else f"exit status {result.returncode}"
+    # Podman gives the cause first, then a summary that lacks it.
+    causes = [line for line in lines if line.lower().startswith("error")][:1] or lines[-1:]
+    return without_credentials(causes[0]) if causes else f"exit status {result.returncode}"
 
 
 def _call(argv: list[str], timeout: float | None = None) -> subprocess.CompletedProcess[str]:

@@ -29,5 +29,5 @@ def choose_engine(choice: str, progress: Progress) -> Engine:
     if choice == "auto":
         return LocalEngine(reason)
     raise CannotRunError(
-        f"Cannot use --engine {choice}: {reason}; mend that, or use --engine auto."
+        f"Cannot use --engine {choice}: {reason}. --engine auto goes on without it."
     )
