@@ -1,0 +1,68 @@
+"""Medians, in microseconds. `calls` do the same work on different inputs, to rotate past L2."""
+
+import time
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
+from statistics import median
+
+import torch
+
+Call = Callable[[], object]
+
+_SAMPLES = 15
+_WARM_UP_ROUNDS = 3
+
+
+def copies_past_l2(input_bytes: int) -> int:
+    """How many copies of the inputs it takes for each to have left the cache by its next turn."""
+    cache_bytes: int = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
+    return max(2, -(-4 * cache_bytes // input_bytes))
+
+
+def time_graph(calls: Sequence[Call], launches: int = 10) -> float:
+    """GPU time alone, from replays of a CUDA graph of at least `launches` calls."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        calls[0]()
+    launches = -(-launches // len(calls)) * len(calls)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        for call in islice(cycle(calls), launches):
+            call()
+    return time_events([graph.replay]) / launches
+
+
+def time_events(calls: Sequence[Call]) -> float:
+    """For what a graph cannot capture. It includes any time that the GPU waits for the host."""
+    for call in islice(cycle(calls), _WARM_UP_ROUNDS):
+        call()
+    spans = []
+    for call in islice(cycle(calls), _SAMPLES):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        call()
+        end.record()
+        spans.append((start, end))
+    torch.cuda.synchronize()
+    return 1e3 * float(median(start.elapsed_time(end) for start, end in spans))
+
+
+def time_host(call: Call, launches: int = 100) -> float:
+    """What a call costs the host. Each sample is short enough not to fill the launch queue."""
+
+    def launch_all() -> None:
+        for _ in range(launches):
+            call()
+
+    return time_wall(launch_all, between=torch.cuda.synchronize) / launches
+
+
+def time_wall(call: Call, between: Call = lambda: None) -> float:
+    samples = []
+    for _ in range(_WARM_UP_ROUNDS + _SAMPLES):
+        between()
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    return 1e6 * median(samples[_WARM_UP_ROUNDS:])

@@ -1,0 +1,10 @@
+"""The one list of cases that the CPU, real GPUs and the emulator all run."""
+
+from collections.abc import Iterator
+
+from manygpu.ops.cases import cross_entropy
+from manygpu.ops.cases.case import Case
+
+
+def cases() -> Iterator[Case]:
+    yield from cross_entropy.cases()

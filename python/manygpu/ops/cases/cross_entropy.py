@@ -1,0 +1,131 @@
+"""Cross-entropy's cases: each kernel and variant, each option, and the known traps."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from manygpu.ops._tuning import forced, last_variant
+from manygpu.ops.cases import cross_entropy_traps
+from manygpu.ops.cases.case import FLOAT_TYPES, Case, Place, Size, assert_same
+from manygpu.ops.cases.cross_entropy_check import batch, check
+
+Options = dict[str, Any]
+
+# Knobs that send a short row down each path, round its loops more than once and into its tails.
+_VARIANTS: dict[str, Options] = {
+    "streaming": {"cluster_size": 0, "warps": 2, "kept_kib": 2},
+    "split": {"cluster_size": 0, "warps": 2, "chunk_kib": 5},
+    "cluster": {"warps": 2, "kept_kib": 5},
+}
+_VARIANT_VOCABULARY = 6007
+_MODEL_VOCABULARIES = (32000, 50257, 128256, 262144)
+_OTHER_GPUS = ("sm_75", "sm_80", "sm_89", "sm_100", "sm_103", "sm_120")
+
+
+def _weight(vocabulary: int, dtype: str = "float32") -> Any:
+    return np.random.default_rng(vocabulary).uniform(0.2, 2, vocabulary).astype(dtype)
+
+
+def _everything(rows: int, vocabulary: int) -> Options:
+    return {
+        "weight": _weight(vocabulary),
+        "label_smoothing": 0.1,
+        "softcap": 7.5,
+        "logit_scale": 0.8,
+        "z_loss": 0.01,
+        "grad_output": np.linspace(-20, 30, rows, dtype=np.float32),
+    }
+
+
+def _variant(place: Place, variant: str, dtype: str, general: bool) -> None:
+    options = _everything(4, _VARIANT_VOCABULARY) if general else {}
+    with forced(**_VARIANTS[variant]):
+        check(place, batch(4, _VARIANT_VOCABULARY), dtype, inplace=general, **options)
+    if last_variant() != (variant if place.target else "cpu"):
+        raise AssertionError(f"{last_variant()} ran in place of {variant}")
+
+
+def _views(place: Place, variant: str, dtype: str) -> None:
+    logits, labels = batch(2, 3, 2 * 2703)
+    views = [
+        (logits[:, :-1, :2703], labels[:, 1:] % 2703, 0),  # a causal shift of padded rows
+        (logits[::-1, :2, ::-2], labels[:, 1:] % 2703, 1),
+    ]
+    with forced(**_VARIANTS[variant]):
+        for view, view_labels, offset in views:
+            expected = check(place, (view.copy(), view_labels), dtype)
+            got = check(place, (view, view_labels), dtype, offset=offset, inplace=bool(offset))
+            assert_same("a view's loss", got[0], expected[0])
+            assert_same("a view's gradient", got[1], expected[1])
+
+
+def _options() -> dict[str, Options]:
+    weight = _weight(300)
+    return {
+        "sum": {"reduction": "sum", "z_loss": 1e-2},
+        "none": {"reduction": "none", "z_loss": 1e-2, "weight": weight},
+        "ignore_index": {"ignore_index": 0},
+        "weight": {"weight": weight, "z_loss": 1e-2},
+        "strided-float64-weight": {"weight": _weight(600, "float64")[::2]},
+        "strided-weight": {"weight": weight[::-1], "label_smoothing": 0.2},
+        "smoothing": {"label_smoothing": 0.1},
+        "all-smoothing": {"label_smoothing": 1.0},
+        "softcap": {"softcap": 2.5},
+        "loose-softcap": {"softcap": 1e6},
+        "scale": {"logit_scale": 0.0625},
+        "negative-scale": {"logit_scale": -1.5},
+        "n_items": {"n_items": 17, "z_loss": 1e-2, "weight": weight},
+        "device-n_items": {"n_items": np.array(17)},
+        "grad_output": {"grad_output": -2.5},
+        "device-grad_output": {"grad_output": np.array(2.5, np.float16)},
+    }
+
+
+def _option(place: Place, options: Options) -> None:
+    logits, labels = batch(5, 300)
+    labels[2] = options.get("ignore_index", -100)
+    check(place, (logits, labels), "float32", **options)
+
+
+def _shape(place: Place, shape: tuple[int, ...], dtype: str, general: bool = False) -> None:
+    options = _everything(shape[0], shape[-1]) if general else {}
+    check(place, batch(*shape), dtype, **options)
+
+
+def _as_other_gpu(place: Place, processor: str, vocabulary: int) -> None:
+    with forced(processor=processor):
+        _shape(place, (5, vocabulary), "bfloat16")
+        _shape(place, (4, vocabulary), "float32", general=True)
+
+
+def _case(name: str, run: Any, size: Size = "small", requires: str = "", **arguments: Any) -> Case:
+    return Case(f"cross_entropy/{name}", partial(run, **arguments), size, tuple(requires.split()))
+
+
+def cases() -> Iterator[Case]:
+    for variant, dtype in product(_VARIANTS, FLOAT_TYPES):
+        case = partial(_case, requires="cluster" * (variant == "cluster"), variant=variant)
+        yield case(f"{variant}-{dtype}", _variant, dtype=dtype, general=False)
+        yield case(f"{variant}-{dtype}-every-option", _variant, dtype=dtype, general=True)
+        size: Size = "small" if variant == "streaming" else "medium"
+        yield case(f"{variant}-{dtype}-views", _views, size=size, dtype=dtype)
+    for name, options in _options().items():
+        yield _case(name, _option, options=options)
+    for shape in [(0, 5), (3, 0, 5), (1,), (9, 1), (9, 7), (2, 3, 13), (3, 9001), (1100, 2)]:
+        yield _case("x".join(map(str, shape)), _shape, shape=shape, dtype="bfloat16")
+    for vocabulary, dtype in product(_MODEL_VOCABULARIES, FLOAT_TYPES):
+        general = dtype == "float16"
+        name, shape = f"5x{vocabulary}-{dtype}", (5, vocabulary)
+        yield _case(name, _shape, "medium", shape=shape, dtype=dtype, general=general)
+    for shape in [(300, 32001), (2, 1_500_001), (4_200_000, 2)]:
+        yield _case("x".join(map(str, shape)), _shape, "medium", shape=shape, dtype="bfloat16")
+    for processor, vocabulary in product(_OTHER_GPUS, (50257, 262144)):
+        name = f"{vocabulary}-as-{processor}"
+        yield _case(
+            name, _as_other_gpu, "medium", "dp4a", processor=processor, vocabulary=vocabulary
+        )
+    for name, run, size in cross_entropy_traps.TRAPS:
+        yield _case(name, run, size)
