@@ -53,7 +53,7 @@ class Emulator:
         return int(self.runtime.manygpu_emulator_executed())
 
     def confine(self, address: int, size: int) -> None:
-        """Let kernels touch only these bytes of their allocation, so that reading a guard faults."""
+        """Let kernels touch only this part of an allocation, so that reading a guard faults."""
         if self.runtime.manygpu_emulator_confine(address, size) != 0:
             raise BadInputError(
                 f"{size} bytes at {address:#x} are not inside one allocation. "

@@ -2,16 +2,25 @@
 
 import contextlib
 import hashlib
+import io
+import re
+import struct
 import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import zstandard
+from elftools.elf.elffile import ELFFile
 
 from manygpu.errors import CheckFailedError
 from manygpu.resources import cache_dir
 from manygpu.toolchains.disassemblers import llvm_objdump
+
+_UNDECODED_VOP3 = re.compile(rb"\t\.long 0xd[4-7]\w{6} +// (\w+):")
+_WORD = struct.Struct("<I")
+_CONSTANT_ZERO = 0x80
 
 
 def listing_of(code: bytes, processor: str, progress: Callable[[str], None]) -> bytes:
@@ -25,6 +34,8 @@ def listing_of(code: bytes, processor: str, progress: Callable[[str], None]) -> 
     with contextlib.suppress(OSError, zstandard.ZstdError):
         return zstandard.decompress(cached.read_bytes())
     listing = _disassemble(command, code)
+    while (plainer := _without_unused_sources(code, listing)) != code:
+        code, listing = plainer, _disassemble(command, plainer)
     with contextlib.suppress(OSError):  # a full or read-only cache only costs time
         _keep(cached, zstandard.ZstdCompressor(write_checksum=True).compress(listing))
     return listing
@@ -36,6 +47,18 @@ def _disassemble(command: list[str], code: bytes) -> bytes:
         cause = done.stderr.decode(errors="replace").strip()
         raise CheckFailedError(f"llvm-objdump could not read its code object: {cause}")
     return done.stdout
+
+
+def _without_unused_sources(code: bytes, listing: bytes) -> bytes:
+    """Newer compilers put a constant 0 in VOP3's unused source fields, which LLVM 22.1.0 rejects."""
+    elf: Any = ELFFile(io.BytesIO(code))
+    plainer = bytearray(code)
+    for address in _UNDECODED_VOP3.findall(listing):
+        for offset in elf.address_offsets(int(address, 16) + 4, 4):
+            (sources,) = _WORD.unpack_from(code, offset)
+            for shift in [s for s in (18, 9) if sources >> s & 0x1FF == _CONSTANT_ZERO][:1]:
+                _WORD.pack_into(plainer, offset, sources ^ _CONSTANT_ZERO << shift)
+    return bytes(plainer)
 
 
 def _keep(path: Path, data: bytes) -> None:

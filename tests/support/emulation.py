@@ -1,0 +1,55 @@
+"""Launches kernels of bare code objects on the emulator, from NumPy arrays."""
+
+import ctypes
+from ctypes import byref, c_size_t, c_void_p
+from contextlib import contextmanager
+
+
+from manygpu.arch import Target
+from manygpu.verify.emulator import Emulator
+
+
+class KernelFault(Exception):
+    pass
+
+
+def emulate(target, **options):
+    return Emulator(Target.parse(target), print, **options)
+
+
+@contextmanager
+def on_device(emulator, arrays):
+    """Yields each array's address on the device, and copies the arrays back afterwards."""
+    addresses = [c_void_p() for _ in arrays]
+    for array, address in zip(arrays, addresses, strict=True):
+        assert array.flags.c_contiguous
+        assert emulator.runtime.hipMalloc(byref(address), c_size_t(array.nbytes)) == 0
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+    yield addresses
+    for array, address in zip(arrays, addresses, strict=True):
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+        assert emulator.runtime.hipFree(address) == 0
+
+
+def launch(emulator, code, kernel, *arguments, grid=(1, 1, 1), block, shared_bytes=0):
+    """An array is passed as a pointer, and a NumPy scalar by value."""
+    runtime = emulator.runtime
+    module, function = c_void_p(), c_void_p()
+    runtime.hipModuleLoadData(byref(module), code)
+    runtime.hipModuleGetFunction(byref(function), module, kernel.encode())
+    with on_device(emulator, [each for each in arguments if each.ndim]) as addresses:
+        remaining = iter(addresses)
+        values = [
+            next(remaining) if each.ndim else ctypes.create_string_buffer(each.tobytes())
+            for each in arguments
+        ]
+        pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
+        status = runtime.hipModuleLaunchKernel(
+            function, *grid, *block, shared_bytes, None, pointers, None
+        )
+    runtime.hipModuleUnload(module)
+    runtime.hipGetLastError()
+    fault = emulator.take_fault()
+    assert (status != 0) == (fault is not None)
+    if fault:
+        raise KernelFault(fault)
