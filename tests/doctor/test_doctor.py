@@ -144,6 +144,17 @@ def test_a_runtime_that_is_missing_or_off_the_path(doctor, install, runtime, mon
     assert doctor([gpu("gfx942")], "demo").status == 0
 
 
+def test_an_optional_modules_missing_library_is_only_a_note(doctor, install):
+    files = {
+        "demo/lib.so": library(fatbin("sm_90")),
+        "demo/nccl.so": library(needed=["libnccl.so.2"]),
+    }
+    install("demo", files)
+    outcome = doctor([gpu("sm_90")], "demo")
+    assert outcome.status == 0
+    assert "note: demo/nccl.so needs libnccl.so.2" in outcome.out
+
+
 def test_a_runtime_on_the_librarys_own_search_path(doctor, install, runtime):
     data = library(bundle("gfx942"), needed=[HIP_7], runpath="$ORIGIN/../../private")
     install("demo", {"demo/lib.so": data})

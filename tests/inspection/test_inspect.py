@@ -42,6 +42,15 @@ def test_what_a_library_holds(inspect):
     assert "only 1 of 2 kernels; lacks late" in inspect(UNEVEN).out
 
 
+def test_each_vendors_kernels_are_counted_apart(inspect):
+    both = library(fatbin("sm_80"), bundle("gfx942"))
+    assert inspect(both, "--json").json["libraries"][0]["partial"] == {}
+
+
+def test_no_driver_is_made_up_for_ptx_newer_than_the_catalog(inspect):
+    assert "that of its CUDA version" in inspect(library(fatbin("compute_80", isa=(20, 0)))).out
+
+
 def test_a_large_library_is_read_by_unit(inspect, monkeypatch):
     monkeypatch.setattr(library_module, "KERNEL_BY_KERNEL", 0)
     assert "only 1 of 2 translation units; lacks late" in inspect(UNEVEN).out

@@ -19,6 +19,10 @@ class KernelGroup:
     code: tuple[CodeObject, ...]
     known_kernels: tuple[str, ...] | None  # None until something needs the names
 
+    @property
+    def vendor(self) -> str:
+        return self.code[0].vendor
+
     @cached_property
     def targets(self) -> frozenset[str]:
         return frozenset(each.target for each in self.code)

@@ -17,9 +17,7 @@ def library_json(library: Library, gpu: Gpu | None) -> dict[str, object]:
         "path": library.path,
         "targets": [each.target for each in summary.targets],
         "bytes": {each.target: each.size for each in summary.targets},
-        "partial": {
-            each.target: each.lacking for each in summary.targets if _is_partial(each, summary)
-        },
+        "partial": {each.target: each.lacking for each in summary.targets if _is_partial(each)},
         "compilers": summary.compilers,
         "links": summary.links,
         "runtime": {need.platform: format_version(need.release) for need in summary.needs},
@@ -56,13 +54,13 @@ def describe_verdict(gpu: Gpu, verdict: Verdict) -> list[str]:
     return [f"on {gpu.target}{driver}: {answer}: {verdict.reason}", *remedy]
 
 
-def _is_partial(target: TargetSummary, summary: Summary) -> bool:
-    return target.held < summary.total and target.lacking != ()
+def _is_partial(target: TargetSummary) -> bool:
+    return target.held < target.total and target.lacking != ()
 
 
 def _holding(target: TargetSummary, summary: Summary) -> str:
-    size, total = f"{format_size(target.size):>9}", count(summary.total, summary.counted)
-    if not _is_partial(target, summary):
+    size, total = f"{format_size(target.size):>9}", count(target.total, summary.counted)
+    if not _is_partial(target):
         return f"{size}  {total}"
     names = f"; lacks {some(target.lacking, 2)}" if target.lacking else ""
     return f"{size}  only {target.held:,} of {total}{names}"
@@ -78,10 +76,16 @@ def _facts(library: Library) -> list[tuple[str, str]]:
         ("compiler", ", ".join(summary.compilers)),
         ("runtime", "; ".join(needs)),
         ("links", ", ".join(summary.links)),
-        ("driver", f"{summary.lowest_driver} or later" if summary.lowest_driver else ""),
+        ("driver", _driver(summary)),
         *(("has", each.what) for each in library.unread),
     ]
     return [(label, text) for label, text in facts if text]
+
+
+def _driver(summary: Summary) -> str:
+    if summary.lowest_driver and not summary.is_driver_known:
+        return f"that of its CUDA version, which is newer than {summary.lowest_driver - 1}"
+    return f"{summary.lowest_driver} or later" if summary.lowest_driver else ""
 
 
 def _print_findings(library: Library) -> None:

@@ -7,7 +7,7 @@ from importlib import metadata
 
 from manygpu.arch import Target
 from manygpu.arch.native import SurveyedGpu
-from manygpu.verify.doctor.linking import linking_problems
+from manygpu.verify.doctor.linking import linking_faults
 from manygpu.verify.doctor.machine import Machine
 from manygpu.verify.doctor.runtimes import HIP
 from manygpu.verify.inspection.package import Package, inspect_source
@@ -32,9 +32,12 @@ def diagnose(machine: Machine, name: str | None, progress: Callable[[str], None]
     else:
         packages = [inspect_source(open_source(name), machine.usable_gpus)]
     problems = list(_machine_problems(machine))
+    notes = list(dict.fromkeys(_notes(machine)))
     for package in packages:
+        for fault in linking_faults(package, machine):
+            (problems if fault.is_problem else notes).append(str(fault))
         problems += _package_problems(package, machine, is_named=name is not None)
-    return Diagnosis(machine, packages, problems, list(dict.fromkeys(_notes(machine))))
+    return Diagnosis(machine, packages, problems, notes)
 
 
 def _installed_packages(machine: Machine, progress: Callable[[str], None]) -> Iterator[Package]:
@@ -52,7 +55,6 @@ def _installed_packages(machine: Machine, progress: Callable[[str], None]) -> It
 def _package_problems(package: Package, machine: Machine, *, is_named: bool) -> Iterator[str]:
     name = one_line(package.name)
     yield from (one_line(refusal, 1000) for refusal in package.refused)
-    yield from linking_problems(package, machine)
     gpus = [gpu for gpu in machine.usable_gpus if package.has_code_for(gpu)]
     # A laptop's second GPU, of another vendor, is no problem for a package made for the first.
     for gpu in gpus or (machine.usable_gpus if is_named else []):

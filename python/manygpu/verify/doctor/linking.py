@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from manygpu.arch.versions import format_version
 from manygpu.verify.doctor.machine import Machine
 from manygpu.verify.doctor.runtimes import (
+    CORE,
     HIP,
     Runtime,
     files_in,
@@ -19,33 +21,43 @@ from manygpu.verify.inspection.package import Library, Package
 from manygpu.verify.wording import one_line
 
 
-def linking_problems(package: Package, machine: Machine) -> Iterator[str]:
+@dataclass(frozen=True)
+class Fault:
+    path: str
+    what: str
+    is_problem: bool  # else it is in a module that the package may well do without
+
+    def __str__(self) -> str:
+        return f"{one_line(self.path)} {self.what}"
+
+
+def linking_faults(package: Package, machine: Machine) -> list[Fault]:
+    """Each is told once, of the first library that has it."""
     own = list(_bundled(package))
     builds = defaultdict(list)
     for library in package.libraries:
-        builds[library.family].append(list(_library_problems(library, own, machine)))
-    told: dict[str, str] = {}
-    for problems in builds.values():
-        # A package with a build for each runtime needs only one of them to work.
-        for path, problem in min(reversed(problems), key=len):
-            told.setdefault(problem, path)
-    return (f"{one_line(path)} {problem}" for problem, path in told.items())
+        builds[library.family].append(list(_library_faults(library, own, machine)))
+    # A package with a build for each runtime needs only one of them to work.
+    faults = [fault for each in builds.values() for fault in min(reversed(each), key=len)]
+    told: dict[str, Fault] = {}
+    for fault in sorted(faults, key=lambda each: not each.is_problem):
+        told.setdefault(fault.what, fault)
+    return list(told.values())
 
 
-def _library_problems(
-    library: Library, own: Sequence[Runtime], machine: Machine
-) -> Iterator[tuple[str, str]]:
+def _library_faults(library: Library, own: Sequence[Runtime], machine: Machine) -> Iterator[Fault]:
     present = {gpu.hardware.vendor for gpu in machine.gpus}
     runtimes = [*machine.runtimes, *own, *_on_search_path(library)]
     for soname in library.summary.links:
         match = GPU_LIBRARY.fullmatch(soname)
         vendor = "amd" if match and match["amd"] else "nvidia"
-        if vendor in present or not present:
-            problem = _link_problem(soname, runtimes, own, is_needed=vendor in present)
-            if problem:
-                yield library.path, problem
-    if (not present or "amd" in present) and (problem := _format_problem(library, runtimes)):
-        yield library.path, problem
+        if present and vendor not in present:
+            continue
+        if what := _link_problem(soname, runtimes, own, is_needed=bool(present)):
+            is_problem = bool(library.summary.targets) or stem_of(soname) in CORE
+            yield Fault(library.path, what, is_problem)
+    if (not present or "amd" in present) and (what := _format_problem(library, runtimes)):
+        yield Fault(library.path, what, is_problem=True)
 
 
 def _link_problem(

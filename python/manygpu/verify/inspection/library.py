@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from manygpu.arch.versions import Version, format_version
 from manygpu.binary import Binary, CodeObject, formats
+from manygpu.binary.code import as_target
 from manygpu.binary.coverage import KernelGroup, by_kernel, by_unit
 from manygpu.binary.limits import MIB
 from manygpu.verify.wording import in_order
@@ -27,7 +28,8 @@ GPU_LIBRARY = re.compile(
 class TargetSummary:
     target: str
     size: int  # as stored in the library
-    held: int  # how many of the library's kernels, or of its units, have this target
+    total: int  # the library's kernels, or its units, of this target's vendor
+    held: int  # how many of those have this target
     lacking: tuple[str, ...] | None  # the kernels that do not; None where they were not read
 
 
@@ -35,12 +37,12 @@ class TargetSummary:
 class Summary:
     targets: tuple[TargetSummary, ...]
     counted: str  # "kernel" or "translation unit"
-    total: int
     compilers: tuple[str, ...]
     links: tuple[str, ...]  # the vendors' libraries that it needs
     needs: tuple[formats.Need, ...]  # for each platform, the most demanding format
     toolkit: Version | None  # the newest that made one of its cubins
     lowest_driver: int | None
+    is_driver_known: bool  # False for PTX so new that `lowest_driver` is only a bound
 
 
 def kernel_groups(code: Sequence[CodeObject]) -> list[KernelGroup]:
@@ -55,12 +57,12 @@ def summarize(binary: Binary, groups: Sequence[KernelGroup]) -> Summary:
     return Summary(
         targets=tuple(_targets(binary.code, groups)),
         counted="kernel" if is_small else "translation unit",
-        total=sum(map(_weight, groups)),
         compilers=tuple(sorted(set(filter(None, map(_compiler, loaded))))),
         links=tuple(filter(GPU_LIBRARY.fullmatch, binary.linkage.needed)),
         needs=_highest_needs(loaded),
         toolkit=max(filter(None, (code.details.cuda_version for code in loaded)), default=None),
         lowest_driver=max(map(formats.lowest_driver, loaded), default=0) or None,
+        is_driver_known=all(formats.knows_ptx(code.ptx_version or ()) for code in loaded),
     )
 
 
@@ -83,12 +85,14 @@ def _targets(code: Sequence[CodeObject], groups: Sequence[KernelGroup]) -> list[
     sizes: dict[str, int] = defaultdict(int)
     for each in code:
         sizes[each.target] += each.stored_size
-    total = sum(map(_weight, groups))
     summaries = []
     for target in in_order(sizes):
-        lacking = [group for group in groups if target not in group.targets]
+        vendor = as_target(target).vendor
+        own = [group for group in groups if group.vendor == vendor]
+        lacking = [group for group in own if target not in group.targets]
+        total = sum(map(_weight, own))
         held = total - sum(map(_weight, lacking))
-        summaries.append(TargetSummary(target, sizes[target], held, kernel_names(lacking)))
+        summaries.append(TargetSummary(target, sizes[target], total, held, kernel_names(lacking)))
     return summaries
 
 

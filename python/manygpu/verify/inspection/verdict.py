@@ -45,7 +45,7 @@ def library_verdict(
 ) -> Verdict | None:
     """None for a library that has nothing for the GPU's vendor."""
     vendor = gpu.target.vendor
-    own = [group for group in groups if group.code[0].vendor == vendor]
+    own = [group for group in groups if group.vendor == vendor]
     unread = {each.kind: each.what for each in binary.unread if each.vendor in (vendor, None)}
     verdict = _from_code(own, manifest, toolkit, gpu) if own else None
     if "hidden" in unread:
@@ -71,7 +71,8 @@ def _from_code(
         lacking = f"{count(len(names), 'kernel')} ({some(names)})" if names else None
         lacking = lacking or f"{len(missing):,} of {count(len(groups), 'translation unit')}"
         refusal = _refusal(missing, toolkit, gpu)
-        return Verdict("partly", f"{lacking} cannot run: {refusal.reason}", refusal.remedy)
+        remedy = f"none if the library has other kernels for this GPU; else {refusal.remedy}"
+        return Verdict("partly", f"{lacking} cannot run: {refusal.reason}", remedy)
     by_target = {code.target: code for code in running}
     used = in_order(by_target)
     reason = "; ".join(_fit(by_target[target], toolkit, gpu).reason for target in used)
