@@ -9,7 +9,7 @@
 namespace manygpu::emulator {
 
 struct DeviceSpec {
-  const char* name;
+  const char* name;  // a processor, with any settings: "gfx942:xnack-"
   uint32_t wave_size;
   uint32_t shared_memory;
   uint64_t instruction_limit;  // for one block

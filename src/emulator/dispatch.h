@@ -16,7 +16,8 @@ struct Dim3 {
 };
 
 struct Device {
-  std::string name;
+  std::string name;  // of the processor
+  std::string name_with_settings;
   u32 wave_size = 0;
   u32 shared_memory = 0;
   u64 instruction_limit = 0;

@@ -48,7 +48,7 @@ constexpr Event kEvents[] = {
     {"s_barrier_signal", signal_barrier},
     {"s_barrier_wait", await_barrier},
     {"s_trap s_sethalt", [](Wave&) { fail("the kernel trapped"); }},
-    {"s_code_end", [](Wave&) { fail("the wave ran into padding"); }},
+    {"s_code_end v_illegal", [](Wave&) { fail("the wave ran into padding"); }},
 };
 
 bool has_no_effect(const Statement& statement) {

@@ -61,7 +61,7 @@ MANYGPU_EXPORT Status hipGetDeviceCount(int* count) {
 MANYGPU_EXPORT Status hipGetDevicePropertiesR0600(u8* properties, int index) {
   if (const Status status = check_device(index)) return status;
   const Locked state;
-  const std::string& name = state->device.name;
+  const std::string& name = state->device.name_with_settings;
   std::memset(properties, 0, kPropertiesSize);
   ("emulated " + name).copy(reinterpret_cast<char*>(properties), 255);
   name.copy(reinterpret_cast<char*>(properties + kArchitectureOffset), 255);

@@ -38,7 +38,8 @@ Status report_fault(const std::string& message) {
 
 void manygpu_emulator_select(const DeviceSpec* spec, Loader loader) {
   const Locked state;
-  state->device.name = spec->name;
+  const std::string name = state->device.name_with_settings = spec->name;
+  state->device.name = name.substr(0, name.find(':'));
   state->device.wave_size = spec->wave_size;
   state->device.shared_memory = spec->shared_memory;
   state->device.instruction_limit = spec->instruction_limit;

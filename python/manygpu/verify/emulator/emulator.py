@@ -34,8 +34,9 @@ class Emulator:
         self.runtime_path: Path = native.library_path()
         self.runtime = native.load()
         # A generic target is emulated as the first processor that runs it.
+        name = str(Target(entry.runs_on[0], target.features))
         device = native.DeviceSpec(
-            entry.runs_on[0].encode(), entry.warp_size, entry.shared_memory, instruction_limit
+            name.encode(), entry.warp_size, entry.shared_memory, instruction_limit
         )
         callback = native.Loader(KernelLoader(target, progress))
         self.runtime.manygpu_emulator_select(device, callback)
