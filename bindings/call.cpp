@@ -18,6 +18,7 @@ DLDevice dlpack_device(Place place) {
 }  // namespace
 
 Call::Call(const char* name, nb::handle leading) : framework_(Framework::of(name, leading)) {
+  framework_.require_true_values(name, leading);
   if (framework_.exchange) leading_ = framework_.view_directly(name, leading);
   place_ = leading_ ? leading_->place : framework_.place_of(name, leading);
   backend_ = Backend::serving(place_);
@@ -63,8 +64,8 @@ Array Call::view(const Framework& framework, const char* name, nb::handle object
 
 Array Call::input(const char* name, nb::handle object) const {
   const Framework& framework = Framework::of(name, object);
-  const Place place = framework.exchange ? framework.view_directly(name, object).place
-                                         : framework.place_of(name, object);
+  framework.require_true_values(name, object);
+  const Place place = framework.place_of(name, object);
   if (place != place_) {
     raise_value_error(name, " is on ", place.text(), ", but ", leading_->name, " is on ",
                       place_.text(), "; move them to one device");
@@ -75,9 +76,7 @@ Array Call::input(const char* name, nb::handle object) const {
 std::optional<Array> Call::input_unless_number(const char* name, nb::handle object) const {
   if (PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr())) return {};
   if (!nb::hasattr(object, "__dlpack__")) return {};
-  const Framework& framework = Framework::of(name, object);
-  const Place place = framework.exchange ? framework.view_directly(name, object).place
-                                         : framework.place_of(name, object);
+  const Place place = Framework::of(name, object).place_of(name, object);
   const bool on_host_alone = place.vendor == Vendor::cpu && place_.vendor != Vendor::cpu;
   if (on_host_alone && nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0))) return {};
   return input(name, object);

@@ -55,9 +55,16 @@ const Framework& Framework::of(const char* name, nb::handle object) {
   Framework framework{.exchange = exchange_table(type),
                       .adapter = adapter,
                       .empty = adapter.attr("empty"),
+                      .is_negated = nb::getattr(type, "is_neg", nb::none()),
                       .has_streams = nb::cast<bool>(adapter.attr("has_streams"))};
   type.inc_ref();  // so that no other type can take its address
   return known.emplace(type.ptr(), std::move(framework)).first->second;
+}
+
+void Framework::require_true_values(const char* name, nb::handle object) const {
+  if (!is_negated.is_none() && is_negated(object).ptr() == Py_True) {
+    raise_type_error(name, " is a lazily negated view; pass ", name, ".resolve_neg()");
+  }
 }
 
 Array Framework::view_directly(const char* name, nb::handle object) const {
@@ -83,6 +90,7 @@ Array Framework::view_on_stream(const char* name, nb::handle object, nb::handle 
 }
 
 Place Framework::place_of(const char* name, nb::handle object) const {
+  if (exchange) return view_directly(name, object).place;
   nb::object device;
   try {
     device = adapter.attr("device")(object);

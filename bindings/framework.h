@@ -8,8 +8,9 @@ namespace manygpu {
 struct Framework {
   // DLPack's C table, where the type has one (torch 2.10 and later). It saves microseconds.
   const DLPackExchangeAPI* exchange;
-  nb::object adapter;  // from manygpu.ops.frameworks, for everything else
-  nb::object empty;    // its bound method
+  nb::object adapter;     // from manygpu.ops.frameworks, for everything else
+  nb::object empty;       // its bound method
+  nb::object is_negated;  // PyTorch's flag for a lazy sign, which DLPack drops; or None
   bool has_streams;
 
   // Throws TypeError for what is not an array.
@@ -22,6 +23,8 @@ struct Framework {
   Array view_on_stream(const char* name, nb::handle object, nb::handle stream) const;
 
   Place place_of(const char* name, nb::handle object) const;
+
+  void require_true_values(const char* name, nb::handle object) const;
 };
 
 }  // namespace manygpu

@@ -11,8 +11,10 @@
 #include <manygpu/catalog.h>
 #define MANYGPU_DEVICE __device__ __forceinline__
 #define MANYGPU_ANYWHERE __host__ __device__ __forceinline__
+#define MANYGPU_NO_UNROLL _Pragma("unroll 1")
 #else
 #define MANYGPU_ANYWHERE inline __attribute__((always_inline))
+#define MANYGPU_NO_UNROLL
 #endif
 
 // Marks a kernel parameter that is indexed or passed on by reference: nvcc would copy it to

@@ -21,7 +21,7 @@ MANYGPU_DEVICE Moments merge_cluster(Moments moments, int part, int parts,
 }
 
 template <class T, bool kGeneral>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     cross_entropy_cluster(MANYGPU_IN_PLACE Launch launch) {
   extern __shared__ __align__(128) Packet held[];
   __shared__ TransferBarrier arrived[kStages];

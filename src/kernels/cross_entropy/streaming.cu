@@ -30,9 +30,7 @@ MANYGPU_DEVICE void for_each_packet(const Slice& slice, int begin, Visit visit) 
   for (; i < slice.packets; i += kInFlight * step) {
     Packet loaded[kInFlight];
 #pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      if (i + k * step < slice.packets) loaded[k] = aligned[i + k * step];
-    }
+    for (int k = 0; k < kInFlight; ++k) loaded[k] = aligned[min(i + k * step, slice.packets - 1)];
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       if (i + k * step < slice.packets) visit(i + k * step, loaded[k]);
@@ -41,7 +39,7 @@ MANYGPU_DEVICE void for_each_packet(const Slice& slice, int begin, Visit visit) 
 }
 
 template <class T, bool kGeneral, bool kGradient>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     cross_entropy_streaming(MANYGPU_IN_PLACE Launch launch, const Streaming plan) {
   constexpr int kInFlight = kGeneral ? 2 : 4;
   extern __shared__ Packet kept[];

@@ -1,0 +1,126 @@
+"""Each framework's arrays go in, and the same kind comes back on the same device."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import manygpu
+from manygpu.ops.cases.case import FLOAT_TYPES, ROUNDING
+from manygpu.ops.cases.cross_entropy_check import batch
+from manygpu.ops.cases.cross_entropy_reference import reference
+from support.frameworks import FRAMEWORKS, framework_named, torch_on
+
+
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_results_are_of_the_kind_that_came_in(name, dtype):
+    framework = framework_named(name)
+    values, labels = batch(2, 3, 1001)
+    weight = np.linspace(0.5, 2, 1001, dtype=np.float32)
+    logits = framework.upload(values, dtype)
+    expected = reference(framework.download(logits), labels, weight=weight, grad_output=500.0)
+
+    loss, gradient = manygpu.cross_entropy_with_grad(
+        logits,
+        framework.upload(labels, "int32"),
+        weight=framework.upload(weight, "float32"),
+        grad_output=framework.upload(np.array(500.0), "float32"),
+    )
+
+    assert type(loss) is type(gradient) is type(logits)
+    assert str(loss.device) == str(gradient.device) == str(logits.device)
+    assert (tuple(loss.shape), gradient.dtype) == ((), logits.dtype)
+    np.testing.assert_allclose(framework.download(loss), expected.loss, rtol=1e-5)
+    rtol = ROUNDING[dtype] + 1e-5
+    np.testing.assert_allclose(framework.download(gradient), expected.gradient, rtol, 1e-7)
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_later_call_leaves_an_earlier_result_alone(name):
+    framework = framework_named(name)
+    logits = framework.upload(np.array([1, 2, 3.0]), "float32")
+    labels = [framework.upload(np.array(label), "int32") for label in (2, 0)]
+    losses = [manygpu.cross_entropy(logits, label) for label in labels]
+    assert [float(loss) for loss in losses] == pytest.approx([0.407606, 2.407606])
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_an_empty_batch(name):
+    framework = framework_named(name)
+    arrays = framework.upload(np.zeros((0, 7)), "float32"), framework.upload(np.zeros(0), "int32")
+    loss, gradient = manygpu.cross_entropy_with_grad(*arrays)
+    assert (float(loss), tuple(gradient.shape)) == (0, (0, 7))
+
+
+@pytest.mark.parametrize("name", [name for name in FRAMEWORKS if "jax" not in name])
+def test_in_place_overwrites_a_view_and_nothing_beside_it(name):
+    framework = framework_named(name)
+    values, labels = batch(4, 60)
+    whole = framework.upload(values, "bfloat16")
+    view, labels = whole[:, 3:53], framework.upload(labels % 50, "int64")
+    expected = framework.download(whole).copy()
+    expected[:, 3:53] = framework.download(manygpu.cross_entropy_with_grad(view, labels)[1])
+    assert manygpu.cross_entropy_with_grad(view, labels, inplace=True)[1] is view
+    np.testing.assert_array_equal(framework.download(whole), expected)
+
+
+def test_jax_arrays_are_not_overwritten_or_traced():
+    jax = pytest.importorskip("jax", reason="JAX is not installed")
+    logits, labels = map(jax.numpy.asarray, batch(2, 5))
+    with pytest.raises(ValueError, match="logits is a JAX array, which is immutable"):
+        manygpu.cross_entropy_with_grad(logits, labels, inplace=True)
+    with pytest.raises(TypeError, match="logits"):
+        jax.jit(manygpu.cross_entropy)(logits, labels)
+
+
+def test_autograd_notices_overwritten_logits():
+    torch = torch_on("cpu")
+    logits = torch.randn(2, 5, requires_grad=True).exp()  # its backward pass needs its result
+    manygpu.cross_entropy_with_grad(logits, torch.tensor([0, 1]), inplace=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        logits.sum().backward()
+
+
+def test_tensors_without_plain_memory_are_refused():
+    torch = torch_on("cpu")
+    negated_lazily = torch.randn(2, 5, dtype=torch.complex64).conj().imag
+    for logits in (torch.ones(2, 5, device="meta"), torch.ones(2, 5).to_sparse(), negated_lazily):
+        with pytest.raises(TypeError, match="logits"):
+            manygpu.cross_entropy(logits, torch.tensor([0, 1]))
+
+
+def test_frameworks_mix_on_one_device():
+    torch = torch_on("cpu")
+    logits = torch.nn.Parameter(torch.tensor([1.0, 2, 3]))
+    assert manygpu.cross_entropy(logits, np.int64(2)).item() == pytest.approx(0.407606)
+
+
+def test_a_bare_producer_on_the_cpu_gets_numpy_results():
+    class Bare:
+        values = np.array([1, 2, 3], np.float32)
+
+        def __dlpack__(self, stream=None):
+            return self.values.__dlpack__()
+
+        def __dlpack_device__(self):
+            return self.values.__dlpack_device__()
+
+    loss = manygpu.cross_entropy(Bare(), np.array(2))
+    assert isinstance(loss, np.ndarray)
+    assert loss == pytest.approx(0.407606)
+
+
+def _threaded_loss(_=None):
+    logits, labels = batch(64, 20000)
+    return float(manygpu.cross_entropy(logits.astype(ml_dtypes.bfloat16), labels))
+
+
+def test_threads_and_forked_children_get_the_same_bits():
+    expected = _threaded_loss()
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(_threaded_loss, range(8))) == {expected}
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        assert children.apply_async(_threaded_loss).get(timeout=120) == expected
