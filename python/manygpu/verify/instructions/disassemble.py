@@ -25,6 +25,8 @@ def disassemble(code: bytes, isa: Isa, progress: Progress) -> Listing:
         return ptx_listing(code.decode(errors="replace"))
     if isa == "amdgcn":
         command = [str(disassemblers.llvm_objdump(progress)), "-d", "--no-leading-addr"]
+        # Otherwise gfx11's instructions on half a register may come out as a bare `.long`.
+        command.append("--mattr=+real-true16")
     else:
         command = [str(disassemblers.nvdisasm(progress)), "--print-code", "--no-dataflow"]
     key = hashlib.sha256(repr((_LISTING_FORMAT, command)).encode() + code).hexdigest()
