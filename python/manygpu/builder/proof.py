@@ -33,8 +33,9 @@ def prove(workspace: Workspace, matrix: Matrix, wheels: Sequence[Wheel]) -> Proo
     rows, *_ = [_audit(workspace, matrix, wheel.path) for wheel in wheels]
     report = Report.of_wheel(first.path)
     _check_instructions(workspace, report, first.path)
-    for library, target in report.evidence:
-        report.raise_evidence(library, target, "inspected")
+    for row in rows:
+        if row.kernels and (row.library, row.target) in report.evidence:
+            report.raise_evidence(row.library, row.target, "inspected")
     results: list[SmokeResult] = []
     if matrix.smoke:
         # Never reused: the GPUs and drivers of a machine can change between two builds.

@@ -1,5 +1,6 @@
 """Moves proven wheels and their report into dist/."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Sequence
@@ -12,11 +13,22 @@ from manygpu.verify.report import Report, read_report, sha256, write_report
 
 
 def publish(wheels: Sequence[Path], report: Report, path: Path) -> list[Path]:
-    """Copy everything first, then rename: whatever happens, dist/ never holds part of a wheel."""
     dist = path.parent
     dist.mkdir(exist_ok=True)
     report.document["wheels"] = [{"name": wheel.name, "sha256": sha256(wheel)} for wheel in wheels]
-    _keep_hardware_evidence(report, path)
+    lock = os.open(dist, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # `smoke --record` edits a report under the same lock
+        _keep_hardware_evidence(report, path)
+        _replace_files(wheels, report, path)
+    finally:
+        os.close(lock)
+    return [dist / wheel.name for wheel in wheels]
+
+
+def _replace_files(wheels: Sequence[Path], report: Report, path: Path) -> None:
+    """Copy everything first, then rename: whatever happens, dist/ never holds part of a wheel."""
+    dist = path.parent
     drafts = {dist / f".{final.name}.part": dist / final.name for final in (*wheels, path)}
     *wheel_drafts, report_draft = drafts
     try:
@@ -29,7 +41,6 @@ def publish(wheels: Sequence[Path], report: Report, path: Path) -> list[Path]:
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)
-    return [dist / wheel.name for wheel in wheels]
 
 
 def _keep_hardware_evidence(report: Report, path: Path) -> None:
