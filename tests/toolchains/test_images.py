@@ -4,6 +4,7 @@ import os
 import secrets
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -141,3 +142,18 @@ def test_the_wheel_image_has_what_cibuildwheel_calls(container_engine, minor):
     lines = subprocess.check_output(argv, text=True).splitlines()
     assert lines[0].startswith(f"3.{minor}.")
     assert lines[-1] == "#define __GLIBC_MINOR__ 28"
+
+
+def test_a_container_that_cibuildwheel_left_is_removed_at_exit(container_engine, base):
+    program = (
+        "import shlex, subprocess, sys\n"
+        "from manygpu.toolchains.engines import choose_engine\n"
+        "name, image = sys.argv[1:]\n"
+        "setting = choose_engine(name, len).cibuildwheel_environment()['CIBW_CONTAINER_ENGINE']\n"
+        "options = shlex.split(setting.partition('create_args:')[2])\n"
+        "subprocess.run([name, 'run', '-d', '--pull=never', *options, image, 'sleep', '60'])\n"
+    )
+    argv = [sys.executable, "-c", program, container_engine.name, base]
+    [started] = subprocess.check_output(argv, text=True).split()
+    listing = [container_engine.name, "ps", "--all", "--quiet", "--no-trunc"]
+    assert started not in subprocess.check_output(listing, text=True).split()
