@@ -93,12 +93,15 @@ void Program::decode_function(u64 offset) {
   for (const Line& line : lines) function.push_back({nullptr, line.text, line.address});
   function.push_back({[](Wave&) { fail("the wave ran past the end of its function"); },
                       lines.back().text, lines.back().address + 1});
-  Context context{isa, descriptor.registers(isa), descriptor.wave_size(), 0, 0, nullptr};
+  Context context{isa, descriptor.registers(isa), descriptor.wave_size(), 0, 0, nullptr, {}};
   for (size_t at = 0; at < lines.size(); ++at) {
     const u64 after = lines[at].address + 4;
     context.first_word = lines[at].first_word;
     context.next_address = image.start + after;
     context.branch_target = find_instruction(function, after + 4 * i16(lines[at].first_word));
+    if (const std::string_view text = lines[at].text; text.starts_with("s_set_gpr_idx_o")) {
+      context.index_mode = text.ends_with("off") ? "" : text.substr(text.rfind(' ') + 1);
+    }
     try {
       function[at].run = decode(lines[at].text, context);
     } catch (const Fault& fault) {

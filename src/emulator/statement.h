@@ -20,6 +20,7 @@ struct Context {
   u32 first_word;                    // of the encoding
   u64 next_address;                  // as s_getpc sees it
   const Instruction* branch_target;  // if the instruction is a branch within its function
+  std::string_view index_mode;       // that of s_set_gpr_idx_on, until s_set_gpr_idx_off
 };
 
 class Statement {
@@ -54,6 +55,9 @@ class Statement {
 
 // Tables give all the spellings of an instruction in one string, with spaces between.
 bool is_among(std::string_view name, std::string_view names);
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
 bool remove_prefix(std::string_view& text, std::string_view prefix);
 bool remove_suffix(std::string_view& text, std::string_view suffix);
 // Splits at separators outside brackets.

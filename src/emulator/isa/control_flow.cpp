@@ -37,6 +37,8 @@ void await_barrier(Wave& wave) {
   wave.state = Wave::State::waiting;
 }
 
+void trap(Wave&) { fail("the kernel trapped"); }
+
 struct Event {
   const char* names;
   void (*run)(Wave&);
@@ -47,7 +49,7 @@ constexpr Event kEvents[] = {
     {"s_barrier", [](Wave& wave) { signal_barrier(wave), await_barrier(wave); }},
     {"s_barrier_signal", signal_barrier},
     {"s_barrier_wait", await_barrier},
-    {"s_trap s_sethalt", [](Wave&) { fail("the kernel trapped"); }},
+    {"s_trap s_sethalt", trap},
     {"s_code_end v_illegal", [](Wave&) { fail("the wave ran into padding"); }},
 };
 
@@ -60,6 +62,13 @@ bool has_no_effect(const Statement& statement) {
   // Where scratch is, and whether subnormals are flushed: the emulator always keeps them.
   const std::string_view field = statement.operand_text(0);
   return field.starts_with("hwreg(HW_REG_FLAT_SCR_") || field == "hwreg(HW_REG_MODE, 4, 2)";
+}
+
+// On gfx11 a trap is followed by code that interrupts the host.
+bool interrupts_the_host(const Statement& statement) {
+  return statement.mnemonic.starts_with("s_sendmsg") &&
+         is_among(statement.operand_text(statement.operand_count() - 1),
+                  "sendmsg(MSG_RTN_GET_DOORBELL) sendmsg(MSG_INTERRUPT)");
 }
 
 Action decode_jump(const Statement& statement) {
@@ -96,7 +105,7 @@ Action decode_control(Statement& statement) {
     }
     return event->run;
   }
-  return decode_jump(statement);
+  return interrupts_the_host(statement) ? trap : decode_jump(statement);
 }
 
 }  // namespace manygpu::emulator

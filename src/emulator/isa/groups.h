@@ -5,6 +5,7 @@
 
 namespace manygpu::emulator {
 
+Action decode_indexed_move(Statement&);
 Action decode_vector(Statement&);
 Action decode_scalar(Statement&);
 Action decode_control(Statement&);
@@ -16,9 +17,11 @@ Action decode_matrix(Statement&);
 Action decode_atomic(Statement&);
 Action decode_lds(Statement&);
 
+// Indexed moves come first, as their mode changes what other instructions mean.
 inline constexpr Action (*kGroups[])(Statement&) = {
-    decode_vector,       decode_control,    decode_scalar, decode_load_store, decode_scalar_load,
-    decode_scalar_float, decode_cross_lane, decode_matrix, decode_atomic,     decode_lds,
+    decode_indexed_move, decode_vector,      decode_control,      decode_scalar,
+    decode_load_store,   decode_scalar_load, decode_scalar_float, decode_cross_lane,
+    decode_matrix,       decode_atomic,      decode_lds,
 };
 
 // VOPD: `v_dual_x ... :: v_dual_y ...`

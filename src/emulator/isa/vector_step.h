@@ -62,6 +62,9 @@ struct VectorStep {
   void commit(Wave& wave, const Results& results) const;
 };
 
+// `sources` is how many the text has.
+void read_modifiers(VectorStep& step, Statement& statement, int sources);
+
 // Finds the row of v_cmp_<predicate>_<type>, given the text after "cmp_", and sets its predicate.
 bool set_comparison(VectorStep& step, std::string_view predicate_and_type);
 

@@ -106,7 +106,7 @@ MANYGPU_EXPORT Status hipModuleGetFunction(const void** handle, const void* modu
   // Small numbers, which no host function has for its address.
   static uintptr_t handles_given = 0;
   const Locked state;
-  *handle = reinterpret_cast<const void*>(2 * ++handles_given + 1);
+  *handle = reinterpret_cast<const void*>(++handles_given);
   state->functions.try_emplace(*handle, Function{module, name, nullptr});
   return kSuccess;
 }

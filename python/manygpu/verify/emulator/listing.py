@@ -18,7 +18,7 @@ from manygpu.errors import CheckFailedError
 from manygpu.resources import cache_dir
 from manygpu.toolchains.disassemblers import llvm_objdump
 
-_UNDECODED_VOP3 = re.compile(rb"\t\.long 0xd[4-7]\w{6} +// (\w+):")
+_UNDECODED_VOP3 = re.compile(rb"\t\.long 0x(?:cc|d[4-7])\w{6} +// (\w+):")
 _WORD = struct.Struct("<I")
 _CONSTANT_ZERO = 0x80
 
@@ -29,7 +29,7 @@ def listing_of(code: bytes, processor: str, progress: Callable[[str], None]) -> 
         # Otherwise an instruction on half a register may come out as a bare `.long`.
         command.append("--mattr=+real-true16")
     # The tool's path changes with its version.
-    key = hashlib.sha256(repr(command).encode() + code).hexdigest()
+    key = hashlib.sha256(repr((command, _UNDECODED_VOP3.pattern)).encode() + code).hexdigest()
     cached = cache_dir() / "listings" / f"{key}.zst"
     with contextlib.suppress(OSError, zstandard.ZstdError):
         return zstandard.decompress(cached.read_bytes())
@@ -50,14 +50,16 @@ def _disassemble(command: list[str], code: bytes) -> bytes:
 
 
 def _without_unused_sources(code: bytes, listing: bytes) -> bytes:
-    """Newer compilers put a constant 0 in VOP3's unused source fields, which LLVM 22.1.0 rejects."""
+    """Newer compilers put a constant 0 in unused source fields, which LLVM 22.1.0 rejects."""
     elf: Any = ELFFile(io.BytesIO(code))
     plainer = bytearray(code)
     for address in _UNDECODED_VOP3.findall(listing):
         for offset in elf.address_offsets(int(address, 16) + 4, 4):
             (sources,) = _WORD.unpack_from(code, offset)
-            for shift in [s for s in (18, 9) if sources >> s & 0x1FF == _CONSTANT_ZERO][:1]:
-                _WORD.pack_into(plainer, offset, sources ^ _CONSTANT_ZERO << shift)
+            for shift in (18, 9):  # the third source; if that was not enough, the second
+                if sources >> shift & 0x1FF == _CONSTANT_ZERO:
+                    _WORD.pack_into(plainer, offset, sources ^ _CONSTANT_ZERO << shift)
+                    break
     return bytes(plainer)
 
 
