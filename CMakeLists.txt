@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.31.8)
 project(manygpu LANGUAGES CXX)
+set(MANYGPU_HEADERS "${PROJECT_SOURCE_DIR}/src")  # its own, even when an installed manygpu builds it
 include(cmake/Manygpu.cmake)
 
 # The builder configures this project once for each GPU library of the matrix.
