@@ -1,4 +1,4 @@
-"""Run as a script: prints the error of a bitsandbytes library's 4-bit product, and what it launched.
+"""Run as a script: prints the error of a bitsandbytes library's 4-bit product.
 
 It has a process to itself, since a loaded library stays loaded.
 """

@@ -1,12 +1,13 @@
 """Launches kernels of bare code objects on the emulator, from NumPy arrays."""
 
 import ctypes
-from ctypes import byref, c_size_t, c_void_p
+import shutil
 from contextlib import contextmanager
-
+from ctypes import byref, c_size_t, c_void_p
 
 from manygpu.arch import Target
 from manygpu.verify.emulator import Emulator
+from support.compiled import run_with
 
 
 class KernelFault(Exception):
@@ -15,6 +16,15 @@ class KernelFault(Exception):
 
 def emulate(target, **options):
     return Emulator(Target.parse(target), print, **options)
+
+
+def code_object(source, target, folder, *, toolchain="rocm-7.2", flags=""):
+    """Compiles a source that uses clang's builtins alone: HIP's headers are slow to parse."""
+    shutil.copy(source, folder)
+    device_only = "-x hip -nogpuinc -nogpulib --cuda-device-only --no-gpu-bundle-output"
+    options = f"{device_only} --offload-arch={target} -std=c++20 -O3 {flags}"
+    run_with(toolchain, folder, f"compile {options} {source.name} -o device.co")
+    return (folder / "device.co").read_bytes()
 
 
 @contextmanager
