@@ -9,14 +9,22 @@ namespace manygpu {
 
 inline constexpr float kLog2E = 1.44269504088896341f;
 
+#if defined(__CUDACC__) || defined(__HIP__)
+MANYGPU_DEVICE float power_of_two(float x) {
+#if defined(__CUDACC__)
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+#else
+  return __builtin_amdgcn_exp2f(x);
+#endif
+}
+#endif
+
 // e^x for x <= 0. Results under 2^-126 become 0, and NaN stays NaN.
 MANYGPU_ANYWHERE float exp_of_nonpositive(float x) {
-#if defined(__CUDA_ARCH__)
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * kLog2E));
-  return power;
-#elif defined(__HIP_DEVICE_COMPILE__)
-  return __builtin_amdgcn_exp2f(x * kLog2E);
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  return power_of_two(x * kLog2E);
 #else
   constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
   constexpr float kLn2High = 0x1.62ep-1f, kLn2Low = 0x1.0bfbe8p-15f;

@@ -78,7 +78,7 @@ MANYGPU_VECTORISED void differentiate(const Job& job, const RowGradient gradient
                                       Tile& tile) {
   const int count = tile.count;
 #pragma omp simd
-  for (int i = 0; i < count; ++i) tile.z[i] = gradient.plain(tile.z[i]);
+  for (int i = 0; i < count; ++i) tile.z[i] = gradient.softmax_part(tile.z[i]);
   if (job.label_smoothing > 0) {
     const float* weights = job.weight ? job.weight + tile.first_column : nullptr;
 #pragma omp simd

@@ -4,6 +4,10 @@
 
 namespace manygpu::cross_entropy {
 
+MANYGPU_DEVICE void add_to(Terms& total, Terms terms) {
+  total = {total.entropy + terms.entropy, total.z_loss + terms.z_loss};
+}
+
 MANYGPU_DEVICE Terms sum_over_block(Terms terms, Terms* of_wave) {
   terms = {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
   if (lane_index() == 0) of_wave[wave_index()] = terms;
@@ -12,34 +16,37 @@ MANYGPU_DEVICE Terms sum_over_block(Terms terms, Terms* of_wave) {
   return {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
 }
 
-template <class TermsOfRow>
-MANYGPU_DEVICE Terms sum_over_rows(int64_t rows, Terms* of_wave, TermsOfRow terms_of_row) {
-  Terms total{0, 0};
-#pragma unroll 4
-  for (int64_t row = threadIdx.x; row < rows; row += kMaxThreads) {
-    const Terms terms = terms_of_row(row);
-    total = {total.entropy + terms.entropy, total.z_loss + terms.z_loss};
-  }
-  return sum_over_block(total, of_wave);
-}
-
 // These two run as one block, which fixes the order of their sums.
 __global__ void __launch_bounds__(kMaxThreads)
     cross_entropy_count(MANYGPU_IN_PLACE Job job, Terms* divisors) {
   __shared__ Terms of_wave[kMaxWaves];
-  const Terms total =
-      sum_over_rows(job.rows, of_wave, [&](int64_t row) { return Row(job, row).share(job); });
+  Terms total{0, 0};
+  for (int64_t row = threadIdx.x; row < job.rows; row += kMaxThreads) {
+    add_to(total, Row(job, row).share(job));
+  }
+  total = sum_over_block(total, of_wave);
   if (threadIdx.x == 0) *divisors = total;
 }
 
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     cross_entropy_reduce(MANYGPU_IN_PLACE Job job, const RowResult* results) {
+  constexpr int kInFlight = 8;  // a usual batch then waits for memory once
   __shared__ Terms of_wave[2][kMaxWaves];
-  const Terms total =
-      sum_over_rows(job.rows, of_wave[0], [&](int64_t row) { return results[row].loss; });
-  const Terms divisors =
-      sum_over_rows(job.rows, of_wave[1], [&](int64_t row) { return results[row].share; });
-  if (threadIdx.x == 0) *job.loss = reduced_loss(job, total, divisors);
+  RowResult total{};
+  for (int64_t first = threadIdx.x; first < job.rows; first += kInFlight * kMaxThreads) {
+    RowResult loaded[kInFlight]{};
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      if (first + k * kMaxThreads < job.rows) loaded[k] = results[first + k * kMaxThreads];
+    }
+#pragma unroll
+    for (const RowResult& result : loaded) {
+      add_to(total.loss, result.loss);
+      add_to(total.share, result.share);
+    }
+  }
+  total = {sum_over_block(total.loss, of_wave[0]), sum_over_block(total.share, of_wave[1])};
+  if (threadIdx.x == 0) *job.loss = reduced_loss(job, total.loss, total.share);
 }
 
 namespace {

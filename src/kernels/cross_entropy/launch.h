@@ -5,8 +5,7 @@
 #include <type_traits>
 
 #include "backends/gpu/queue.h"
-#include "device/packet.h"
-#include "kernels/cross_entropy/row_math.h"
+#include "kernels/cross_entropy/arithmetic.h"
 #include "kernels/cross_entropy/tuning.h"
 
 namespace manygpu::cross_entropy {
@@ -50,12 +49,18 @@ inline int threads_for(const Launch& launch, const Device& device, int warps) {
   return std::min(warps * device.warp_size, round_up(launch.slice_packets, device.warp_size));
 }
 
-// Calls `visit(T{}, general)`. The plain kernels leave out scale, cap and smoothing.
+// Calls `visit.operator()<T, kKind>()`. Each kernel costs build time on every target, so only
+// bfloat16 has every kind.
 template <class Visit>
 void with_kernel_kind(const Job& job, Visit&& visit) {
-  const bool general = job.softcap != 0 || job.logit_scale != 1 || job.label_smoothing != 0;
-  with_float_type(job.type, [&](auto element) {
-    general ? visit(element, std::true_type{}) : visit(element, std::false_type{});
+  const Kind kind = kind_of(job);
+  with_float_type(job.type, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      if (kind == Kind::smoothed) return visit.template operator()<T, Kind::smoothed>();
+      if (kind == Kind::capped) return visit.template operator()<T, Kind::capped>();
+    }
+    if (kind == Kind::plain) return visit.template operator()<T, Kind::plain>();
+    visit.template operator()<T, Kind::general>();
   });
 }
 

@@ -46,8 +46,6 @@ struct Shaped {
   float slope;
 };
 
-MANYGPU_ANYWHERE Shaped scaled(float x, float scale) { return {rounded_product(x, scale), scale}; }
-
 MANYGPU_ANYWHERE Shaped capped(float x, float scale, float cap) {
   const Tanh tanh = tanh_with_slope(x * (scale * reciprocal(cap)));
   return {rounded_product(cap, tanh.value), scale * tanh.slope};
@@ -134,10 +132,11 @@ struct RowGradient {
     per_exp = per_probability / moments.sum;
   }
 
-  MANYGPU_ANYWHERE float plain(float x) const { return exp_of_nonpositive(x - max) * per_exp; }
+  MANYGPU_ANYWHERE float softmax_part(float z) const {
+    return exp_of_nonpositive(z - max) * per_exp;
+  }
 
-  MANYGPU_ANYWHERE float general(Shaped logit, float weight, float label_part = 0) const {
-    const float subtracted = fmaf(weight, per_weight, label_part);
+  MANYGPU_ANYWHERE float by_logit(Shaped logit, float subtracted) const {
     return fmaf(exp_of_nonpositive(logit.z - max), per_exp, -subtracted) * logit.slope;
   }
 };

@@ -8,7 +8,7 @@ namespace manygpu::cross_entropy {
 // A row is a head, whole packets and a tail, cut where a contiguous array's row would be aligned.
 // A strided view is cut in the same places, so it sums in the same order and gives the same bits.
 // The first slice takes the head and the tail, one element per thread.
-template <class T, bool kGeneral>
+template <class T, Kind kKind>
 class Slice {
  public:
   static constexpr int kWidth = kPerPacket<T>;
@@ -16,6 +16,7 @@ class Slice {
   MANYGPU_DEVICE explicit Slice(const Launch& launch)
       : launch_(launch),
         job_(launch.job),
+        arithmetic_(job_),
         part(blockIdx.x % launch.slices),
         row_index(launch.first_row + blockIdx.x / launch.slices),
         row(job_, row_index) {
@@ -73,11 +74,12 @@ class Slice {
   }
 
   MANYGPU_DEVICE void measure(Moments& moments, int packet, Packet logits) const {
-    measure(moments, unpack<T>(logits), column_of(packet));
+    arithmetic_.measure(moments, unpack<T>(logits), column_of(packet));
   }
 
   MANYGPU_DEVICE void measure_edge(Moments& moments) const {
-    if (edge_column_ >= 0) measure(moments, Floats<1>{to_float(edge_logit_)}, edge_column_);
+    if (edge_column_ >= 0)
+      arithmetic_.measure(moments, Floats<1>{to_float(edge_logit_)}, edge_column_);
   }
 
   MANYGPU_DEVICE void write_loss(Moments moments) const {
@@ -89,97 +91,29 @@ class Slice {
   }
 
   MANYGPU_DEVICE void write_gradient(const RowGradient& gradient, int packet, Packet logits) const {
-    store(packet, pack<T>(differentiate(gradient, unpack<T>(logits), column_of(packet))));
+    store(packet,
+          pack<T>(arithmetic_.differentiate(gradient, unpack<T>(logits), column_of(packet))));
   }
 
   // Goes last. The loops treat the label as any column; this corrects it before it is rounded.
   MANYGPU_DEVICE void write_single_elements(const RowGradient& gradient) const {
     if (edge_column_ >= 0) {
       const Floats<1> logit{to_float(edge_logit_)};
-      store_element(edge_column_, differentiate(gradient, logit, edge_column_).at[0]);
+      store_element(edge_column_, arithmetic_.differentiate(gradient, logit, edge_column_).at[0]);
     }
     __syncthreads();
     if (keeps_label_) {
-      const float weight = row.label_weight(job_);
-      store_element(row.label, gradient.general(shaped_label(), weight, gradient.at_label));
+      const float subtracted = fmaf(row.label_weight(job_), gradient.per_weight, gradient.at_label);
+      store_element(row.label, gradient.by_logit(shaped_label(), subtracted));
     }
   }
 
  private:
-  template <int kCount>
-  struct Logits {
-    Shaped at[kCount];
-  };
-
   MANYGPU_DEVICE int64_t column_of(int packet) const {
     return first_column_ + int64_t{packet} * kWidth;
   }
 
-  template <int kCount>
-  MANYGPU_DEVICE Logits<kCount> shape(const Floats<kCount>& x) const {
-    Logits<kCount> logits;
-    if (kGeneral && job_.softcap != 0) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        logits.at[i] = capped(x.at[i], job_.logit_scale, job_.softcap);
-      }
-    } else {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        logits.at[i] = kGeneral ? scaled(x.at[i], job_.logit_scale) : Shaped{x.at[i], 1};
-      }
-    }
-    return logits;
-  }
-
-  MANYGPU_DEVICE Shaped shaped_label() const {
-    return shape(Floats<1>{to_float(label_logit_)}).at[0];
-  }
-
-  template <int kCount>
-  MANYGPU_DEVICE Floats<kCount> smoothing_weights(int64_t column) const {
-    Floats<kCount> weights;
-    for (float& weight : weights.at) weight = 1;
-    if (job_.weight && job_.label_smoothing > 0) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) weights.at[i] = job_.weight[column + i];
-    }
-    return weights;
-  }
-
-  template <int kCount>
-  MANYGPU_DEVICE void measure(Moments& moments, const Floats<kCount>& x, int64_t column) const {
-    const Logits<kCount> logits = shape(x);
-    float max = moments.max;
-    for (const Shaped& logit : logits.at) max = fmaxf(max, logit.z);
-    moments.raise_max_to<kGeneral>(max);
-    float sum = exp_of_nonpositive(logits.at[0].z - max);
-#pragma unroll
-    for (int i = 1; i < kCount; ++i) sum += exp_of_nonpositive(logits.at[i].z - max);
-    moments.sum += sum;
-    if (kGeneral && job_.label_smoothing > 0) {
-      const Floats<kCount> weights = smoothing_weights<kCount>(column);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        moments.shortfall = fmaf(weights.at[i], max - logits.at[i].z, moments.shortfall);
-        moments.mass += weights.at[i];
-      }
-    }
-  }
-
-  template <int kCount>
-  MANYGPU_DEVICE Floats<kCount> differentiate(const RowGradient& gradient, Floats<kCount> x,
-                                              int64_t column) const {
-    if constexpr (kGeneral) {
-      const Logits<kCount> logits = shape(x);
-      const Floats<kCount> weights = smoothing_weights<kCount>(column);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) x.at[i] = gradient.general(logits.at[i], weights.at[i]);
-    } else {
-      for (float& value : x.at) value = gradient.plain(value);
-    }
-    return x;
-  }
+  MANYGPU_DEVICE Shaped shaped_label() const { return arithmetic_.shape(to_float(label_logit_)); }
 
   MANYGPU_DEVICE void store(int packet, Packet value) const {
     T* first = gradient_ + first_column_;
@@ -204,6 +138,7 @@ class Slice {
 
   const Launch& launch_;
   const Job& job_;
+  const Arithmetic<kKind> arithmetic_;
 
  public:
   const int part;

@@ -20,14 +20,15 @@ MANYGPU_DEVICE Moments merge_cluster(Moments moments, int part, int parts,
   return merge_list<kSmoothing>(of_block.data(), parts);
 }
 
-template <class T, bool kGeneral>
+template <class T, Kind kKind>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     cross_entropy_cluster(MANYGPU_IN_PLACE Launch launch) {
+  constexpr bool kSmoothing = Arithmetic<kKind>::kSmoothing;
   extern __shared__ __align__(128) Packet held[];
   __shared__ TransferBarrier arrived[kStages];
   __shared__ TransferBarrier exchanged;
 
-  Slice<T, kGeneral> slice(launch);
+  Slice<T, kKind> slice(launch);
   if (slice.is_trivial()) return slice.finish_trivial();  // the whole cluster leaves here
 
   const int threads = blockDim.x;
@@ -64,9 +65,9 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     for (; i < end; i += threads) slice.measure(moments, i, held[i]);
   }
   slice.measure_edge(moments);
-  moments = merge_block<kGeneral>(moments);
+  moments = merge_block<kSmoothing>(moments);
   if (launch.slices > 1) {
-    moments = merge_cluster<kGeneral>(moments, slice.part, launch.slices, exchanged);
+    moments = merge_cluster<kSmoothing>(moments, slice.part, launch.slices, exchanged);
   }
 
   const RowGradient gradient = slice.gradient_of(moments);
@@ -93,8 +94,8 @@ void run_cluster(const Queue& queue, Launch launch, const Tuning& tuning) {
       .shared_bytes = static_cast<int>(launch.slice_packets * sizeof(Packet)),
       .cluster_size = launch.slices};
   queue.name_variant("cluster");
-  with_kernel_kind(launch.job, [&](auto element, auto general) {
-    launch_rows<cross_entropy_cluster<decltype(element), general.value>>(queue, launch, shape);
+  with_kernel_kind(launch.job, [&]<class T, Kind kKind>() {
+    launch_rows<cross_entropy_cluster<T, kKind>>(queue, launch, shape);
   });
 }
 

@@ -38,13 +38,14 @@ MANYGPU_DEVICE void for_each_packet(const Slice& slice, int begin, Visit visit) 
   }
 }
 
-template <class T, bool kGeneral, bool kGradient>
+template <class T, Kind kKind, bool kGradient>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     cross_entropy_streaming(MANYGPU_IN_PLACE Launch launch, const Streaming plan) {
-  constexpr int kInFlight = kGeneral ? 2 : 4;
+  constexpr int kInFlight = kKind == Kind::general ? 2 : 4;
+  constexpr bool kSmoothing = Arithmetic<kKind>::kSmoothing;
   extern __shared__ Packet kept[];
 
-  Slice<T, kGeneral> slice(launch);
+  Slice<T, kKind> slice(launch);
   if (slice.is_trivial()) {
     if (plan.phase != Phase::measure_slices) slice.finish_trivial();
     return;
@@ -54,7 +55,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   Moments moments;
   Moments* partials = plan.partials + slice.row_index * plan.partials_per_row;
   if (plan.phase == Phase::finish_slices) {
-    moments = merge_list<kGeneral>(partials, plan.partials_per_row);
+    moments = merge_list<kSmoothing>(partials, plan.partials_per_row);
     __syncthreads();
   } else {
     for_each_packet<kInFlight>(slice, 0, [&](int i, Packet packet) {
@@ -62,7 +63,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
       slice.measure(moments, i, packet);
     });
     slice.measure_edge(moments);
-    moments = merge_block<kGeneral>(moments);
+    moments = merge_block<kSmoothing>(moments);
   }
   if (plan.phase == Phase::measure_slices) {
     if (threadIdx.x == 0) partials[slice.part] = moments;
@@ -94,10 +95,10 @@ int64_t slice_count(const Job& job, const Device& device, const Tuning& tuning) 
   return std::clamp<int64_t>(std::max(for_length, to_fill_gpu), 1, kMaxSlices);
 }
 
-template <class T, bool kGeneral>
+template <class T, Kind kKind>
 void run(const Queue& queue, Launch launch, const Tuning& tuning) {
-  constexpr auto kLossKernel = cross_entropy_streaming<T, kGeneral, false>;
-  constexpr auto kGradientKernel = cross_entropy_streaming<T, kGeneral, true>;
+  constexpr auto kLossKernel = cross_entropy_streaming<T, kKind, false>;
+  constexpr auto kGradientKernel = cross_entropy_streaming<T, kKind, true>;
   const Job& job = launch.job;
   const Device& device = queue.device();
   cut_rows(launch, slice_count(job, device, tuning));
@@ -126,9 +127,8 @@ void run(const Queue& queue, Launch launch, const Tuning& tuning) {
 }  // namespace
 
 void run_streaming(const Queue& queue, Launch launch, const Tuning& tuning) {
-  with_kernel_kind(launch.job, [&](auto element, auto general) {
-    run<decltype(element), general.value>(queue, launch, tuning);
-  });
+  with_kernel_kind(launch.job,
+                   [&]<class T, Kind kKind>() { run<T, kKind>(queue, launch, tuning); });
 }
 
 }  // namespace manygpu::cross_entropy

@@ -40,10 +40,22 @@ def _everything(rows: int, vocabulary: int) -> Options:
     }
 
 
-def _variant(place: Place, variant: str, dtype: str, general: bool) -> None:
-    options = _everything(4, _VARIANT_VOCABULARY) if general else {}
+def _kinds(dtype: str) -> dict[str, Options]:
+    """Options that reach each kernel compiled for this dtype."""
+    kinds = {"plain": {}, "general": _everything(4, _VARIANT_VOCABULARY)}
+    if dtype == "bfloat16":
+        kinds["smoothed"] = {"label_smoothing": 0.1, "logit_scale": 0.8}
+        kinds["capped"] = {
+            "softcap": 7.5,
+            "logit_scale": 1.3,
+            "weight": _weight(_VARIANT_VOCABULARY),
+        }
+    return kinds
+
+
+def _variant(place: Place, variant: str, dtype: str, options: Options) -> None:
     with forced(**_VARIANTS[variant]):
-        check(place, batch(4, _VARIANT_VOCABULARY), dtype, inplace=general, **options)
+        check(place, batch(4, _VARIANT_VOCABULARY), dtype, inplace=bool(options), **options)
     if last_variant() != (variant if place.target else "cpu"):
         raise AssertionError(f"{last_variant()} ran in place of {variant}")
 
@@ -108,8 +120,8 @@ def _case(name: str, run: Any, size: Size = "small", requires: str = "", **argum
 def cases() -> Iterator[Case]:
     for variant, dtype in product(_VARIANTS, FLOAT_TYPES):
         case = partial(_case, requires="cluster" * (variant == "cluster"), variant=variant)
-        yield case(f"{variant}-{dtype}", _variant, dtype=dtype, general=False)
-        yield case(f"{variant}-{dtype}-every-option", _variant, dtype=dtype, general=True)
+        for kind, options in _kinds(dtype).items():
+            yield case(f"{variant}-{dtype}-{kind}", _variant, dtype=dtype, options=options)
         size: Size = "small" if variant == "streaming" else "medium"
         yield case(f"{variant}-{dtype}-views", _views, size=size, dtype=dtype)
     for name, options in _options().items():

@@ -65,10 +65,11 @@ def reference(
         push = 2 * z_loss * log_partition * z_factor
     row_loss = np.where(kept, row_loss, 0)[..., 0]
 
-    chain = slope * np.asarray(1.0 if grad_output is None else grad_output, np.float64)[..., None]
+    upstream = np.asarray(1.0 if grad_output is None else grad_output, np.float64)[..., None]
     probability = np.exp(log_probability)
-    gradient = (probability * (pull + push) - wanted * entropy_factor) * chain
-    terms = (probability * (abs(pull) + abs(push)) + abs(wanted) * entropy_factor) * abs(chain)
+    gradient = (probability * (pull + push) - wanted * entropy_factor) * slope * upstream
+    terms = (probability * (abs(pull) + abs(push)) + abs(wanted) * entropy_factor) * abs(upstream)
+    terms *= abs(slope) + abs(scale) / 64  # 1 - tanh^2 cancels too
     return Reference(
         loss=row_loss if reduction == "none" else np.asarray(row_loss.sum()),
         gradient=np.where(kept, gradient, 0),

@@ -60,7 +60,12 @@ def _runs_of_minus_infinity(place: Place) -> None:
     logits, _ = batch(4, 5003)
     logits[0, :4900] = logits[1, 3:] = logits[2, 100:4000] = logits[3] = -np.inf
     data = logits, np.array([4950, 1, 200, 7])
-    choices: list[dict[str, Any]] = [{}, {"softcap": 30.0}, {"label_smoothing": 0.1}]
+    choices: list[dict[str, Any]] = [
+        {},
+        {"softcap": 30.0},
+        {"label_smoothing": 0.1},
+        {"logit_scale": 0.5},
+    ]
     for options in choices:
         check(place, data, "bfloat16", reduction="none", **options)
 
@@ -85,7 +90,8 @@ def _extreme_logits(place: Place) -> None:
 def _negative_logits_under_softcap(place: Place) -> None:
     # Lanes past the row's end would count as -softcap, which is as large as these.
     logits, labels = batch(3, 77)
-    check(place, (logits - 50, labels), "float16", softcap=5.0)
+    for dtype in FLOAT_TYPES:
+        check(place, (logits - 50, labels), dtype, softcap=5.0)
 
 
 def _confident_label(place: Place) -> None:

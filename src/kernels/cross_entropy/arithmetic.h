@@ -1,0 +1,124 @@
+// What a thread does to a few neighbouring logits.
+#pragma once
+
+#include "device/packet.h"
+#include "kernels/cross_entropy/row_math.h"
+
+namespace manygpu::cross_entropy {
+
+// The options that a kernel is compiled for. At the speed of Hopper's memory there is time for
+// about 20 instructions per 16-bit logit, so the common options have kernels without the others.
+enum class Kind {
+  plain,     // no scale, cap or smoothing
+  smoothed,  // scale, and smoothing without weights
+  capped,    // scale, and a cap up to kLargestQuickCap
+  general,
+};
+
+// The quick tanh is off by 2e-7 even near 0, and the cap multiplies that.
+inline constexpr float kLargestQuickCap = 64;
+
+inline Kind kind_of(const Job& job) {
+  const bool smooths = job.label_smoothing != 0;
+  if (job.softcap != 0) {
+    return smooths || job.softcap > kLargestQuickCap ? Kind::general : Kind::capped;
+  }
+  if (smooths) return job.weight ? Kind::general : Kind::smoothed;
+  return job.logit_scale == 1 ? Kind::plain : Kind::smoothed;
+}
+
+template <Kind kKind>
+class Arithmetic {
+ public:
+  static constexpr bool kSmoothing = kKind == Kind::smoothed || kKind == Kind::general;
+
+  MANYGPU_DEVICE explicit Arithmetic(const Job& job)
+      : job_(job),
+        exponent_scale_(kKind == Kind::capped ? 2 * kLog2E * job.logit_scale / job.softcap : 0) {}
+
+  MANYGPU_DEVICE Shaped shape(float x) const { return shape(Floats<1>{x}).at[0]; }
+
+  template <int kCount>
+  MANYGPU_DEVICE void measure(Moments& moments, const Floats<kCount>& x, int64_t column) const {
+    const Logits<kCount> logits = shape(x);
+    float max = moments.max;
+    for (const Shaped& logit : logits.at) max = fmaxf(max, logit.z);
+    moments.raise_max_to<kSmoothing>(max);
+    float sum = exp_of_nonpositive(logits.at[0].z - max);
+#pragma unroll
+    for (int i = 1; i < kCount; ++i) sum += exp_of_nonpositive(logits.at[i].z - max);
+    moments.sum += sum;
+    if constexpr (kSmoothing) {
+      const Floats<kCount> weights = smoothing_weights<kCount>(column);
+      float mass = 0;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        moments.shortfall = fmaf(-weights.at[i], logits.at[i].z - max, moments.shortfall);
+        mass += weights.at[i];
+      }
+      moments.mass += mass;
+    }
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE Floats<kCount> differentiate(const RowGradient& gradient, Floats<kCount> x,
+                                              int64_t column) const {
+    const Logits<kCount> logits = shape(x);
+    const Floats<kCount> weights = smoothing_weights<kCount>(column);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const Shaped& logit = logits.at[i];
+      x.at[i] = kSmoothing ? gradient.by_logit(logit, weights.at[i] * gradient.per_weight)
+                           : gradient.softmax_part(logit.z) * logit.slope;
+    }
+    return x;
+  }
+
+ private:
+  template <int kCount>
+  struct Logits {
+    Shaped at[kCount];
+  };
+
+  // tanh(u) = 1 - 2 / (1 + e^2u)
+  MANYGPU_DEVICE Shaped quickly_capped(float x) const {
+    const float share = reciprocal(1 + power_of_two(x * exponent_scale_));
+    return {fmaf(share, -2 * job_.softcap, job_.softcap),
+            4 * job_.logit_scale * fmaf(-share, share, share)};
+  }
+
+  template <int kCount, class Function>
+  static MANYGPU_DEVICE Logits<kCount> map(const Floats<kCount>& x, Function function) {
+    Logits<kCount> logits;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) logits.at[i] = function(x.at[i]);
+    return logits;
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE Logits<kCount> shape(const Floats<kCount>& values) const {
+    const float scale = job_.logit_scale, cap = job_.softcap;
+    if (kKind == Kind::plain) return map(values, [](float x) { return Shaped{x, 1}; });
+    if (kKind == Kind::capped) return map(values, [&](float x) { return quickly_capped(x); });
+    if (kKind == Kind::general && cap != 0) {
+      return map(values, [&](float x) { return capped(x, scale, cap); });
+    }
+    return map(values, [&](float x) { return Shaped{rounded_product(x, scale), scale}; });
+  }
+
+  template <int kCount>
+  MANYGPU_DEVICE Floats<kCount> smoothing_weights(int64_t column) const {
+    Floats<kCount> weights;
+    for (float& weight : weights.at) weight = 1;
+    if (kKind == Kind::general && job_.weight && job_.label_smoothing > 0) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) weights.at[i] = job_.weight[column + i];
+    }
+    return weights;
+  }
+
+  const Job& job_;
+  const float exponent_scale_;
+};
+
+}  // namespace manygpu::cross_entropy
