@@ -53,7 +53,7 @@ namespace {
 
 Tuning forced_or_tuned(const Queue& queue) {
   Tuning tuning = tuning_for(queue.device().family);
-  const int most_warps = kMaxThreads / queue.device().warp_size;
+  const int most_warps = kMaxRowThreads / queue.device().warp_size;
   for (int* warps : {&tuning.loss_warps, &tuning.gradient_warps, &tuning.float32_warps}) {
     *warps = std::clamp<int>(queue.knob("warps", *warps), 1, most_warps);
   }

@@ -8,6 +8,7 @@ namespace manygpu::cross_entropy {
 
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kMaxWaves = kMaxThreads / 32;
+inline constexpr int kMaxRowThreads = 512;  // more would leave gfx906 too few registers each
 
 // Room for Moments in shared memory, where nothing may have an initialiser.
 template <int kCount>

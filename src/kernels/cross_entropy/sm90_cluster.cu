@@ -21,7 +21,7 @@ MANYGPU_DEVICE Moments merge_cluster(Moments moments, int part, int parts,
 }
 
 template <class T, Kind kKind>
-__global__ void __launch_bounds__(kMaxThreads, 1)
+__global__ void __launch_bounds__(kMaxRowThreads, 2)
     cross_entropy_cluster(MANYGPU_IN_PLACE Launch launch) {
   constexpr bool kSmoothing = Arithmetic<kKind>::kSmoothing;
   extern __shared__ __align__(128) Packet held[];

@@ -39,7 +39,7 @@ MANYGPU_DEVICE void for_each_packet(const Slice& slice, int begin, Visit visit) 
 }
 
 template <class T, Kind kKind, bool kGradient>
-__global__ void __launch_bounds__(kMaxThreads, 1)
+__global__ void __launch_bounds__(kMaxRowThreads, 2)
     cross_entropy_streaming(MANYGPU_IN_PLACE Launch launch, const Streaming plan) {
   constexpr int kInFlight = kKind == Kind::general ? 2 : 4;
   constexpr bool kSmoothing = Arithmetic<kKind>::kSmoothing;
