@@ -164,6 +164,10 @@ def test_a_wheel_with_an_unbounded_compression_method(tmp_path):
     assert "not stored or deflated" in refusal(write(tmp_path / "a.whl", stream.getvalue()))
 
 
+def test_a_members_name_cannot_add_a_line_to_a_refusal(tmp_path):
+    assert refusal(made_up.wheel(tmp_path, {"a\nb.so": library()[:100]})).count("\n") == 1
+
+
 def test_what_is_not_a_binary(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert "not a regular file" in refusal(tmp_path / "pipe")

@@ -33,6 +33,10 @@ if "$BIN/fatbinary" --help | grep -q -e --concat; then
   pack --create=concat.fatbin --concat --image3=kind=ptx,sm=90a,file=first.compute_90a.ptx \
     --cmdline "-O3 --warn-on-spills" --ident first.cu
 fi
+if compile --help | grep -q -e --concat; then
+  compile -shared -cudart none -Xcompiler -fPIC --concat first.cu second.cu -o concat.so \
+    -gencode arch=compute_80,code=[sm_80,sm_86]
+fi
 """
 
 _HIP_SCRIPT = """
@@ -43,11 +47,11 @@ hip first.cu --offload-arch=gfx90a:sramecc+:xnack- --offload-arch=gfx11-generic 
 hip second.cu --offload-arch=gfx1100 --offload-compress -o second.o
 hip first.cu --offload-arch=gfx1100 --offload-arch=gfx942 -o first.o
 compile -shared -nostdlib first.o second.o -o library.so
+ids=$("$BUNDLER" --list --type=o --input=plain.bundle | grep -v ^host | paste -sd,)
+"$BUNDLER" --unbundle --type=o --input=plain.bundle --targets=$ids --outputs=$ids
 for version in 2 3; do
-  ids=$("$BUNDLER" --list --type=o --input=plain.bundle | paste -sd,)
-  "$BUNDLER" --unbundle --type=o --input=plain.bundle --targets=$ids --outputs=$ids
   COMPRESSED_BUNDLE_FORMAT_VERSION=$version "$BUNDLER" --compress --type=o \
-    --targets=$ids --inputs=$ids --output=v$version.bundle
+    --targets=host-x86_64-unknown-linux-gnu,$ids --inputs=/dev/null,$ids --output=v$version.bundle
 done
 """
 
@@ -100,15 +104,21 @@ def cuobjdump(tmp_path_factory):
     return run
 
 
+def _checksum(cubin):
+    return crc32(cubin.rstrip(b"\0"))  # a fatbin pads its entries, and cuobjdump trims them
+
+
 def assert_matches_cuobjdump(path, cuobjdump, scratch):
     cuobjdump("-xelf", "all", path, cwd=scratch)
     theirs = []
     for file in scratch.glob("*.cubin"):
         kernels = re.findall(r"\bENTRY\s+(\S+)", cuobjdump("-symbols", file))
-        theirs.append((file.suffixes[-2][1:], tuple(sorted(kernels)), crc32(file.read_bytes())))
+        theirs.append((file.suffixes[-2][1:], tuple(sorted(kernels)), _checksum(file.read_bytes())))
     code = read_code(path)
     # cuobjdump hides a cubin's `f`.
-    ours = [(it.target.rstrip("f"), it.kernels, crc32(it.data())) for it in code if not it.is_ptx]
+    ours = [
+        (it.target.rstrip("f"), it.kernels, _checksum(it.data())) for it in code if not it.is_ptx
+    ]
     assert theirs
     assert sorted(ours) == sorted(theirs)
     ptx = cuobjdump("-ptx", path)
@@ -166,6 +176,14 @@ def test_concatenated_entries_match_cuobjdump(cuda, cuobjdump, tmp_path):
         return
     assert sum(it.packing.concatenated for it in read_code(folder / "concat.fatbin")) >= 4
     assert_matches_cuobjdump(folder / "concat.fatbin", cuobjdump, tmp_path)
+
+
+def test_a_library_from_nvcc_concat_matches_cuobjdump(cuda, cuobjdump, tmp_path):
+    toolchain, folder = cuda
+    if not (folder / "concat.so").exists():
+        pytest.skip(f"the nvcc of {toolchain} has no --concat")
+    assert any(it.packing.concatenated for it in read_code(folder / "concat.so"))
+    assert_matches_cuobjdump(folder / "concat.so", cuobjdump, tmp_path)
 
 
 def test_loose_cuda_files_name_their_targets(cuda):

@@ -66,7 +66,7 @@ class Wheel:
                 yield binary
 
     def _unpack_binary(self, member: zipfile.ZipInfo) -> Span | None:
-        name = f"{member.filename} in {self.path.name}"
+        name = f"{member.filename!r} in {self.path.name}"
         with self._zip.open(member) as stream:
             head = stream.read(HEAD_SIZE)
             if not is_binary(head):

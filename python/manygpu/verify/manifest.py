@@ -87,7 +87,7 @@ def manifests_by_library(wheel: Wheel) -> dict[str, Manifest]:
     manifests = {}
     for name in wheel.names:
         if name.endswith(SUFFIX):
-            manifest = Manifest.from_json(wheel.read(name), f"{name} in {wheel.path.name}")
+            manifest = Manifest.from_json(wheel.read(name), f"{name!r} in {wheel.path.name}")
             manifests[str(PurePosixPath(name).parent / manifest.file)] = manifest
     return manifests
 
