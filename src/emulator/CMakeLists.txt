@@ -16,5 +16,6 @@ target_compile_features(manygpu_emulator PRIVATE cxx_std_20)
 target_compile_options(manygpu_emulator PRIVATE
   -O2 -ftree-vectorize -ffp-contract=off -fno-trapping-math -fno-math-errno)
 # Its HIP functions call one another, and must not reach a real runtime's.
-target_link_options(manygpu_emulator PRIVATE -Wl,-Bsymbolic -Wl,--no-undefined)
+target_link_options(manygpu_emulator PRIVATE -Wl,-Bsymbolic -Wl,--no-undefined
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 install(TARGETS manygpu_emulator LIBRARY DESTINATION manygpu/lib)
