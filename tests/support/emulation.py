@@ -4,9 +4,13 @@ import ctypes
 import shutil
 from contextlib import contextmanager
 from ctypes import byref, c_size_t, c_void_p
+from pathlib import Path
+
+import pytest
 
 from manygpu.arch import Target
 from manygpu.verify.emulator import Emulator
+from manygpu.verify.smoke.mapped import mapped_files
 from support.compiled import run_with
 
 
@@ -15,6 +19,9 @@ class KernelFault(Exception):
 
 
 def emulate(target, **options):
+    has_runtime = any(path.name.startswith("libamdhip64") for path in mapped_files())
+    if has_runtime and Path("/dev/kfd").exists():
+        pytest.skip("this process uses a real AMD GPU; run tests/emulator alone")
     return Emulator(Target.parse(target), print, **options)
 
 
