@@ -82,12 +82,20 @@ std::optional<Array> Call::input_unless_number(const char* name, nb::handle obje
   return input(name, object);
 }
 
-Array Call::output(const Shape& shape, ManygpuType type) const {
+nb::object Call::new_array(const Shape& shape, ManygpuType type) const {
+  if (!framework_.empty_like.is_none() && type == leading_->type && shape == leading_->shape &&
+      leading_->is_contiguous()) {
+    return framework_.empty_like(leading_->object);
+  }
   const auto extents = nb::steal<nb::tuple>(PyTuple_New(shape.rank()));
   for (int axis = 0; axis < shape.rank(); ++axis) {
     PyTuple_SetItem(extents.ptr(), axis, PyLong_FromLongLong(shape[axis]));
   }
-  const nb::object object = framework_.empty(leading_->object, extents, name_of(type));
+  return framework_.empty(leading_->object, extents, name_of(type));
+}
+
+Array Call::output(const Shape& shape, ManygpuType type) const {
+  const nb::object object = new_array(shape, type);
   Array array = view(Framework::of("the result", object), "the result", object);
   if (array.place != place_ || array.type != type || !(array.shape == shape) ||
       !array.is_contiguous()) {

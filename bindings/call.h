@@ -46,6 +46,7 @@ class Call {
 
  private:
   Array view(const Framework& framework, const char* name, nb::handle object) const;
+  nb::object new_array(const Shape& shape, ManygpuType type) const;
   nb::object dlpack_stream() const;
   void* scratch(size_t bytes);
   static void* allocate_for_backend(ManygpuCall* abi, size_t bytes) noexcept;

@@ -55,6 +55,7 @@ const Framework& Framework::of(const char* name, nb::handle object) {
   Framework framework{.exchange = exchange_table(type),
                       .adapter = adapter,
                       .empty = adapter.attr("empty"),
+                      .empty_like = adapter.attr("empty_like"),
                       .is_negated = nb::getattr(type, "is_neg", nb::none()),
                       .has_streams = nb::cast<bool>(adapter.attr("has_streams"))};
   type.inc_ref();  // so that no other type can take its address

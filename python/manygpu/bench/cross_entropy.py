@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from manygpu.bench.ceilings import Ceilings
 from manygpu.bench.result import Result, against_peers
-from manygpu.bench.timing import Call, time_events, time_graph, time_host, time_wall
+from manygpu.bench.timing import Call, time_events, time_graph, time_host_in_turns, time_wall
 from manygpu.ops._tuning import last_variant
 from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
 
@@ -69,14 +69,15 @@ def _extra_memory(case: str, batch: Batch) -> Result:
 
 
 def _host_cost() -> Iterator[Result]:
-    logits, labels = _batch(16, 4096, "cuda")
     weight = torch.randn(4096, 4096, device="cuda", dtype=torch.bfloat16)
-    linear = time_host(partial(functional.linear, logits, weight))
-    for function in (cross_entropy, cross_entropy_with_grad):
-        ours = time_host(partial(function, logits, labels))
-        yield Result(
-            "host cost of a call", function.__name__, against_peers(ours, {"linear": linear})
-        )
+    for rows in (16, 2048):
+        logits, labels = _batch(rows, 4096, "cuda")
+        functions = (cross_entropy, cross_entropy_with_grad)
+        calls: list[Call] = [partial(function, logits, labels) for function in functions]
+        linear, *ours = time_host_in_turns([partial(functional.linear, logits, weight), *calls])
+        for function, time in zip(functions, ours, strict=True):
+            case = f"{function.__name__}, {rows} rows"
+            yield Result("host cost of a call", case, against_peers(time, {"linear": linear}))
 
 
 def on_gpu(ceilings: Ceilings) -> Iterator[Result]:

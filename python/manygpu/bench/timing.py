@@ -48,21 +48,31 @@ def time_events(calls: Sequence[Call]) -> float:
     return 1e3 * float(median(start.elapsed_time(end) for start, end in spans))
 
 
-def time_host(call: Call, launches: int = 100) -> float:
-    """What a call costs the host. Each sample is short enough not to fill the launch queue."""
-
-    def launch_all() -> None:
-        for _ in range(launches):
-            call()
-
-    return time_wall(launch_all, between=torch.cuda.synchronize) / launches
+def time_host(call: Call) -> float:
+    return time_host_in_turns([call])[0]
 
 
-def time_wall(call: Call, between: Call = lambda: None) -> float:
-    samples = []
-    for _ in range(_WARM_UP_ROUNDS + _SAMPLES):
-        between()
-        start = time.perf_counter()
-        call()
-        samples.append(time.perf_counter() - start)
+def time_host_in_turns(calls: Sequence[Call], launches: int = 100) -> list[float]:
+    """What each call costs the host. They take turns, since a host's speed drifts.
+
+    A sample is short enough not to fill the launch queue.
+    """
+
+    def sample(call: Call) -> float:
+        torch.cuda.synchronize()
+        return _seconds(call, launches)
+
+    rounds = [list(map(sample, calls)) for _ in range(_WARM_UP_ROUNDS + 2 * _SAMPLES)]
+    return [1e6 * median(times) for times in zip(*rounds[_WARM_UP_ROUNDS:], strict=True)]
+
+
+def time_wall(call: Call) -> float:
+    samples = [_seconds(call, 1) for _ in range(_WARM_UP_ROUNDS + _SAMPLES)]
     return 1e6 * median(samples[_WARM_UP_ROUNDS:])
+
+
+def _seconds(call: Call, repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats

@@ -19,6 +19,7 @@ class Adapter:
     """Any DLPack producer. Results come from its array API namespace, on the default stream."""
 
     has_streams = True  # where false, a call waits for its kernels
+    empty_like: Callable[[Any], Any] | None = None  # where that is quicker than `empty`
 
     def device(self, array: Any) -> tuple[int, int]:
         kind, index = array.__dlpack_device__()
@@ -83,6 +84,7 @@ class _NumPy(Adapter):
 class _Torch(Adapter):
     def __init__(self) -> None:
         self._torch = import_module("torch")
+        self.empty_like = self._torch.empty_like
 
     def stream(self, array: Any) -> int:
         return int(self._torch.cuda.current_stream(array.device).cuda_stream)
@@ -95,7 +97,8 @@ class _Torch(Adapter):
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
         # DLPack's allocator would give a tensor on which `record_stream` does nothing.
-        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
+        # By keyword, the size parses a microsecond sooner.
+        return like.new_empty(size=shape, dtype=getattr(self._torch, dtype))
 
     def announce_overwrite(self, array: Any, name: str) -> None:
         # Autograd can then refuse a backward pass that needs the old values.

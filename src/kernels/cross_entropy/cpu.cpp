@@ -171,7 +171,7 @@ Terms check_labels_and_count(const Job& job) {
 template <class T>
 void run(const Job& job) {
   const Terms divisors = check_labels_and_count(job);
-  const Terms factors = reduction_factors(job, &divisors);
+  const Terms factors = reduction_factors(job, divisors);
   std::vector<Terms> losses(job.rows);
   constexpr int64_t kCostOfARow = 64;
   cpu::parallel_for(job.rows, job.vocabulary + kCostOfARow, [&](int64_t begin, int64_t end) {

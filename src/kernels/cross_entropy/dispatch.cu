@@ -1,30 +1,12 @@
 // Picks a variant for the rows, and reduces over them.
 #include "kernels/cross_entropy/launch.h"
-#include "kernels/cross_entropy/merge.h"
+#include "kernels/cross_entropy/over_rows.h"
 
 namespace manygpu::cross_entropy {
 
-MANYGPU_DEVICE void add_to(Terms& total, Terms terms) {
-  total = {total.entropy + terms.entropy, total.z_loss + terms.z_loss};
-}
-
-MANYGPU_DEVICE Terms sum_over_block(Terms terms, Terms* of_wave) {
-  terms = {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
-  if (lane_index() == 0) of_wave[wave_index()] = terms;
-  __syncthreads();
-  terms = lane_index() < wave_count() ? of_wave[lane_index()] : Terms{0, 0};
-  return {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
-}
-
-// These two run as one block, which fixes the order of their sums.
 __global__ void __launch_bounds__(kMaxThreads)
     cross_entropy_count(MANYGPU_IN_PLACE Job job, Terms* divisors) {
-  __shared__ Terms of_wave[kMaxWaves];
-  Terms total{0, 0};
-  for (int64_t row = threadIdx.x; row < job.rows; row += kMaxThreads) {
-    add_to(total, Row(job, row).share(job));
-  }
-  total = sum_over_block(total, of_wave);
+  const Terms total = count_divisors(job);
   if (threadIdx.x == 0) *divisors = total;
 }
 
@@ -75,10 +57,12 @@ void run_rows(const Queue& queue, const Launch& launch) {
 
 void run(const Queue& queue, const Job& job) {
   constexpr LaunchShape kOneBlock{.blocks = 1, .threads = kMaxThreads};
+  // Up to this, each block counts for itself: a launch would cost more, on both host and GPU.
+  constexpr int64_t kFewRows = 1024;
   const bool reduces = job.reduction != MANYGPU_REDUCE_NONE;
   Launch launch{.job = job};
   if (reduces) launch.results = queue.scratch<RowResult>(job.rows + 1);
-  if (job.gradient && divisors_need_counting(job)) {
+  if (job.gradient && divisors_need_counting(job) && job.rows > kFewRows) {
     Terms* divisors = &launch.results[job.rows].share;
     queue.launch<cross_entropy_count>(kOneBlock, job, divisors);
     launch.divisors = divisors;

@@ -23,7 +23,7 @@ struct alignas(16) RowResult {
 struct Launch {
   Job job;
   RowResult* results;     // null for MANYGPU_REDUCE_NONE, which writes job.loss
-  const Terms* divisors;  // null unless the gradient needs them counted
+  const Terms* divisors;  // null unless a launch of its own has counted them
   int64_t first_row;
   int slices;
   int slice_packets;

@@ -64,17 +64,16 @@ MANYGPU_ANYWHERE bool divisors_need_counting(const Job& job) {
   return job.reduction == MANYGPU_REDUCE_MEAN && !job.has_n_items;
 }
 
-// What each term is multiplied by. `counted` is read only if divisors_need_counting.
-MANYGPU_ANYWHERE Terms reduction_factors(const Job& job, const Terms* counted) {
+// What each term is multiplied by. `counted` matters only if divisors_need_counting.
+MANYGPU_ANYWHERE Terms reduction_factors(const Job& job, Terms counted) {
   if (job.reduction != MANYGPU_REDUCE_MEAN) return {1, 1};
-  if (!job.has_n_items)
-    return {inverse_or_zero(counted->entropy), inverse_or_zero(counted->z_loss)};
+  if (!job.has_n_items) return {inverse_or_zero(counted.entropy), inverse_or_zero(counted.z_loss)};
   const float factor = inverse_or_zero(load_float(job.n_items, 0));
   return {factor, factor};
 }
 
 MANYGPU_ANYWHERE float reduced_loss(const Job& job, Terms total, Terms counted) {
-  const Terms factors = reduction_factors(job, &counted);
+  const Terms factors = reduction_factors(job, counted);
   return total.entropy * factors.entropy + total.z_loss * factors.z_loss;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cross_entropy/launch.h"
+#include "kernels/cross_entropy/over_rows.h"
 
 namespace manygpu::cross_entropy {
 
@@ -86,8 +87,13 @@ class Slice {
     if (keeps_label_) store_loss(row_loss(job_, row, moments, shaped_label().z));
   }
 
+  // The whole block calls this.
   MANYGPU_DEVICE RowGradient gradient_of(Moments moments) const {
-    return {job_, row, moments, reduction_factors(job_, launch_.divisors)};
+    Terms counted{};
+    if (divisors_need_counting(job_)) {
+      counted = launch_.divisors ? *launch_.divisors : count_divisors(job_);
+    }
+    return {job_, row, moments, reduction_factors(job_, counted)};
   }
 
   MANYGPU_DEVICE void write_gradient(const RowGradient& gradient, int packet, Packet logits) const {
