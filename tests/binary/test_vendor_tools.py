@@ -176,6 +176,9 @@ def test_concatenated_entries_match_cuobjdump(cuda, cuobjdump, tmp_path):
         return
     assert sum(it.packing.concatenated for it in read_code(folder / "concat.fatbin")) >= 4
     assert_matches_cuobjdump(folder / "concat.fatbin", cuobjdump, tmp_path)
+    outcome = manygpu("inspect", folder / "concat.fatbin", "--gpu", "sm_90", "--driver", "580")
+    assert outcome.status == 1
+    assert "driver 580 is too old for a --concat fatbin" in outcome.out
 
 
 def test_a_library_from_nvcc_concat_matches_cuobjdump(cuda, cuobjdump, tmp_path):

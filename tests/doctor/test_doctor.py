@@ -85,6 +85,7 @@ def test_with_no_name_every_package_with_gpu_code_is_held(doctor, install):
     install("old", {"old/lib.so": library(fatbin("sm_70"))})
     install("amd", {"amd/lib.so": library(bundle("gfx942"))})
     install("cpu", {"cpu/lib.so": library()})
+    install("data", {"data/lib.so": library(fatbin("compute_50", kernels=()))})
     document = doctor([gpu("sm_90")], "--json").json
     assert {each["name"] for each in document["packages"]} == {"old 1.0", "amd 1.0"}
     assert document["problems"] == ["old 1.0 does not run on sm_90"]

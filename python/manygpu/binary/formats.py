@@ -8,6 +8,8 @@ from manygpu.arch.versions import Version, format_version
 from manygpu.binary.code import CodeObject
 
 ZSTD_DRIVER = 550
+# Driver 580 finds no code in such a fatbin. Which later driver first reads one is not known.
+LAST_DRIVER_WITHOUT_CONCAT = 580
 
 # By format version: the first ROCm release known to read it.
 _CODE_OBJECTS = {4: (4, 1), 5: (5, 2), 6: (6, 4)}
@@ -56,10 +58,17 @@ def lowest_driver(code: CodeObject) -> int:
     if code.vendor == "amd":
         return 0
     packing = ZSTD_DRIVER if code.packing.compression == "zstd" else 0
+    if code.packing.concatenated:
+        packing = LAST_DRIVER_WITHOUT_CONCAT + 1
     if code.ptx_version:
         return max(packing, ptx_driver(code.ptx_version))
     major = (code.details.cuda_version or (0,))[0]
     return max([packing, *(first for known, first in CUBIN_DRIVERS.items() if known <= major)])
+
+
+def knows_driver(code: CodeObject) -> bool:
+    """False where `lowest_driver` is only a bound."""
+    return knows_ptx(code.ptx_version or ()) and not code.packing.concatenated
 
 
 def ptx_driver(isa: Version) -> int:

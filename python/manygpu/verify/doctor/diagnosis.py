@@ -10,6 +10,7 @@ from manygpu.arch.native import SurveyedGpu
 from manygpu.verify.doctor.linking import linking_faults
 from manygpu.verify.doctor.machine import Machine
 from manygpu.verify.doctor.runtimes import HIP
+from manygpu.verify.inspection.library import Summary
 from manygpu.verify.inspection.package import Package, inspect_source
 from manygpu.verify.inspection.sources import open_source, source_of_distribution
 from manygpu.verify.wording import one_line
@@ -48,8 +49,13 @@ def _installed_packages(machine: Machine, progress: Callable[[str], None]) -> It
         if name and name not in seen and not _VENDOR_PACKAGE.match(name):
             seen.add(name)
             package = inspect_source(source_of_distribution(distribution), machine.usable_gpus)
-            if any(each.summary.targets or each.summary.links for each in package.libraries):
+            if any(_uses_a_gpu(each.summary) for each in package.libraries):
                 yield package
+
+
+def _uses_a_gpu(summary: Summary) -> bool:
+    """Device functions with no kernel, such as test data, give nothing to hold against a GPU."""
+    return bool(summary.links) or any(target.held for target in summary.targets)
 
 
 def _package_problems(package: Package, machine: Machine, *, is_named: bool) -> Iterator[str]:

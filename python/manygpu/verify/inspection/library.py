@@ -42,7 +42,7 @@ class Summary:
     needs: tuple[formats.Need, ...]  # for each platform, the most demanding format
     toolkit: Version | None  # the newest that made one of its cubins
     lowest_driver: int | None
-    is_driver_known: bool  # False for PTX so new that `lowest_driver` is only a bound
+    is_driver_known: bool  # False for a format so new that `lowest_driver` is only a bound
 
 
 def kernel_groups(code: Sequence[CodeObject]) -> list[KernelGroup]:
@@ -62,7 +62,7 @@ def summarize(binary: Binary, groups: Sequence[KernelGroup]) -> Summary:
         needs=_highest_needs(loaded),
         toolkit=max(filter(None, (code.details.cuda_version for code in loaded)), default=None),
         lowest_driver=max(map(formats.lowest_driver, loaded), default=0) or None,
-        is_driver_known=all(formats.knows_ptx(code.ptx_version or ()) for code in loaded),
+        is_driver_known=all(map(formats.knows_driver, loaded)),
     )
 
 

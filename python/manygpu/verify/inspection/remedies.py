@@ -40,6 +40,8 @@ def for_missing_code(built: Sequence[Target], gpu: Target) -> str:
 
 def for_old_driver(code: CodeObject, gpu: Target) -> str:
     driver = formats.lowest_driver(code)
+    if code.packing.concatenated:
+        return f"upgrade to a driver after {driver - 1}, or use a build made without --concat"
     if code.ptx_version:
         return f"upgrade to {_ptx_driver(code.ptx_version, driver)}, or use a build with {gpu} code"
     return f"upgrade to driver {driver} or later, or install a build made with an older CUDA"

@@ -12,7 +12,7 @@ from manygpu.arch.versions import Version
 from manygpu.binary import Binary, CodeObject
 from manygpu.binary.code import as_target
 from manygpu.binary.coverage import KernelGroup
-from manygpu.binary.formats import ZSTD_DRIVER
+from manygpu.binary.formats import LAST_DRIVER_WITHOUT_CONCAT, ZSTD_DRIVER
 from manygpu.verify.inspection import remedies
 from manygpu.verify.inspection.library import kernel_names
 from manygpu.verify.manifest import Manifest
@@ -111,6 +111,9 @@ def _best(code: Iterable[CodeObject], toolkit: Version | None, gpu: Gpu) -> Code
 
 def _fit(code: CodeObject, toolkit: Version | None, gpu: Gpu) -> Compatibility:
     fit = _compatibility(code.target, code.ptx_version, toolkit, gpu)
+    is_concat = code.packing.concatenated
+    if fit and is_concat and gpu.driver and gpu.driver <= LAST_DRIVER_WITHOUT_CONCAT:
+        return Compatibility("none", f"driver {gpu.driver} is too old for a --concat fatbin")
     is_zstd = code.vendor == "nvidia" and code.packing.compression == "zstd"
     if fit and is_zstd and gpu.driver and gpu.driver < ZSTD_DRIVER:
         reason = (
