@@ -29,7 +29,8 @@ def compatibility(
     """Say how `code` runs on `gpu`, and why.
 
     With NVIDIA's `driver` version (580 or "580.65.06"), PTX is also held against its ISA version
-    `ptx_isa`, and a cubin against the version of the toolkit that built it, `cuda`.
+    `ptx_isa`, and a cubin against the version of the toolkit that built it, `cuda`. Without
+    `ptx_isa`, PTX has the ISA of that toolkit.
     """
     code, gpu = Target.parse(code), Target.parse(gpu)
     if gpu.is_ptx or gpu.is_generic:
@@ -44,8 +45,11 @@ def compatibility(
     branch = _version("driver", driver)[0]
     if code.is_ptx and ptx_isa is not None:
         return _with_ptx_driver(result, branch, (*_version("ptx_isa", ptx_isa), 0)[:2])
-    toolkit = code.entry.first_compiler if code.entry else (0,)
-    return _with_cubin_driver(result, branch, toolkit if cuda is None else _version("cuda", cuda))
+    first_toolkit = code.entry.first_compiler if code.entry else (0,)
+    toolkit = first_toolkit if cuda is None else _version("cuda", cuda)
+    if code.is_ptx:
+        return _with_ptx_driver(result, branch, _ptx_isa_of(toolkit))
+    return _with_cubin_driver(result, branch, toolkit)
 
 
 def load_order(code: Target) -> tuple[bool, int, int]:
@@ -101,6 +105,12 @@ def _on_nvidia(code: Target, gpu: Target) -> Compatibility:
     if code.is_ptx:
         return Compatibility("jit", f"the driver compiles {code} for {reach}")
     return Compatibility("native", f"{code} runs on {reach}")
+
+
+def _ptx_isa_of(cuda: Version) -> Version:
+    """CUDA 13.0 writes ISA 9.0. CUDA 12.6 brought no new ISA, so the rest of 12 is one behind."""
+    major, minor = (*cuda, 0)[:2]
+    return major - 4, minor - 1 if major == 12 and minor >= 6 else minor
 
 
 def _with_ptx_driver(result: Compatibility, driver: int, isa: Version) -> Compatibility:
