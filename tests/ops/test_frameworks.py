@@ -92,6 +92,15 @@ def test_tensors_without_plain_memory_are_refused():
             manygpu.cross_entropy(logits, torch.tensor([0, 1]))
 
 
+def test_a_view_of_a_wrapper_tensor_is_refused():
+    torch = torch_on("cpu")
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    labels = TwoTensor(torch.arange(3), torch.arange(3))
+    with pytest.raises(TypeError, match=r"labels is of type .*TwoTensor"):
+        manygpu.cross_entropy(torch.ones(2, 5), labels[1:])
+
+
 def test_frameworks_mix_on_one_device():
     torch = torch_on("cpu")
     logits = torch.nn.Parameter(torch.tensor([1.0, 2, 3]))

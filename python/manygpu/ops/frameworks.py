@@ -160,8 +160,19 @@ _ADAPTERS: dict[str, type[Adapter]] = {
 }
 
 
+def _computes_its_values(kind: type) -> bool:
+    """DTensor and its like have no memory, yet DLPack gives a view's offset as their address."""
+    return any(
+        "__torch_dispatch__" in vars(base)
+        for base in kind.__mro__
+        if base.__module__ not in ("torch", "torch._C")
+    )
+
+
 def adapter_for(kind: type) -> Adapter | None:
-    """Return the adapter for arrays of this type, or None if they are not arrays."""
+    """Return the adapter for arrays of this type, or None if they are not plain arrays."""
+    if _computes_its_values(kind):
+        return None
     for base in kind.__mro__:
         adapter = _ADAPTERS.get(base.__module__.partition(".")[0])
         # NumPy's scalars lack `__dlpack__`, but one is what `labels[0]` gives.
