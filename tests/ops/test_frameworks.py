@@ -1,6 +1,9 @@
 """Each framework's arrays go in, and the same kind comes back on the same device."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -74,6 +77,26 @@ def test_jax_arrays_are_not_overwritten_or_traced():
         manygpu.cross_entropy_with_grad(logits, labels, inplace=True)
     with pytest.raises(TypeError, match="logits"):
         jax.jit(manygpu.cross_entropy)(logits, labels)
+
+
+_ON_A_SECOND_JAX_DEVICE = """
+import jax, manygpu
+second = jax.devices()[1]
+with jax.default_device(second):
+    uncommitted = jax.numpy.ones(3)
+for logits in (uncommitted, jax.device_put(uncommitted, second)):
+    for disabled in (False, True):
+        with jax.disable_jit(disabled):
+            for result in manygpu.cross_entropy_with_grad(logits, jax.numpy.array(0)):
+                assert (result.devices(), result.committed) == ({second}, logits.committed)
+"""
+
+
+def test_jax_results_stay_on_a_device_that_is_not_the_default():
+    pytest.importorskip("jax", reason="JAX is not installed")
+    two_cpus = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    command = [sys.executable, "-c", _ON_A_SECOND_JAX_DEVICE]
+    subprocess.run(command, env=os.environ | two_cpus, check=True)
 
 
 def test_autograd_notices_overwritten_logits():

@@ -126,13 +126,13 @@ class _CuPy(Adapter):
 
 
 @cache
-def _jax_allocator(device: Any) -> Callable[[Shape, str], Any]:
+def _jax_allocator() -> Callable[[Any, Shape, str], Any]:
     # A compiled function returns a buffer of its own; `jnp.empty` may share one.
     jax = import_module("jax")
-    allocate: Callable[[Shape, str], Any] = jax.jit(
-        lambda shape, dtype: jax.numpy.zeros(shape, dtype),
-        static_argnums=(0, 1),
-        out_shardings=jax.sharding.SingleDeviceSharding(device),
+    allocate: Callable[[Any, Shape, str], Any] = jax.jit(
+        lambda like, shape, dtype: jax.numpy.zeros(shape, dtype),
+        static_argnums=(1, 2),
+        keep_unused=True,  # so that the result is committed to a device if `like` is
     )
     return allocate
 
@@ -145,7 +145,9 @@ class _Jax(Adapter):
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
         (device,) = like.devices()
-        return _jax_allocator(device)(shape, dtype)
+        jax = import_module("jax")
+        with jax.disable_jit(False), jax.default_device(device):
+            return _jax_allocator()(like, shape, dtype)
 
     def announce_overwrite(self, array: Any, name: str) -> None:
         raise ValueError(f"{name} is a JAX array, which is immutable; pass inplace=False")
