@@ -74,9 +74,10 @@ def test_a_local_array_counts_as_a_spill(failures):
         ('has = "dpx_s8x4"', set()),
     ],
 )
-def test_matching_no_kernel_fails_wherever_the_check_applies(failures, condition, targets):
+def test_matching_no_kernel_fails_wherever_the_check_applies(failures, condition, targets, capsys):
     found = failures('kernels = ["copy_wide", "copy"]', "no-spills = true", condition)
     assert found == dict.fromkeys(targets, "no kernel matches 'copy'")
+    assert ('"it" applies to no target of this build' in capsys.readouterr().out) == (not targets)
 
 
 def test_a_check_sees_only_the_kernels_of_its_folder(sample_wheel, tmp_path):

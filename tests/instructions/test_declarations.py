@@ -88,6 +88,7 @@ def test_ptx_scopes_labels_and_comments():
         (SASS + 'absent = "@P0 LDL"', "not an instruction pattern"),
         (SASS + 'absent = "LDL"\nhas = "warp"', "'warp' is not valid in has"),
         (SASS + 'absent = "LDL"\nhas = "mma"\nlacks = "mma"', "both has and lacks mma"),
+        (SASS + 'absent = "LDL"\nhas = "mfma"', "no target in the catalog fits"),
         ('[[check]]\nname = "it"\nabsent = "LDL"', "give it one isa"),
         ("[[check]]\nno-spills = true", "has no name"),
     ],

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from manygpu.arch import Target
-from manygpu.arch.catalog import CAPABILITIES
+from manygpu.arch.catalog import CAPABILITIES, ENTRIES
 from manygpu.errors import BadInputError
 from manygpu.verify.instructions.instruction import Isa, isa_of
 from manygpu.verify.instructions.patterns import Pattern, matches
@@ -35,11 +35,13 @@ class Check:
     no_spills: bool
 
     def applies_to(self, target: Target, toolchain: str) -> bool:
+        return self.suits(target) and any(matches(each, toolchain) for each in self.toolchains)
+
+    def suits(self, target: Target) -> bool:
         return (
             isa_of(target) in self.isas
             and self.has <= target.capabilities
             and not self.lacks & target.capabilities
-            and any(matches(wildcard, toolchain) for wildcard in self.toolchains)
         )
 
 
@@ -94,6 +96,9 @@ def _require_that_it_can_fail(check: Check) -> None:
         raise BadInputError(f"it names instructions; give it one isa: {', '.join(get_args(Isa))}")
     if both := check.has & check.lacks:
         raise BadInputError(f"no target both has and lacks {min(both)}; drop one of the two")
+    names = [*ENTRIES, *(name.replace("sm_", "compute_") for name in ENTRIES)]
+    if not any(check.suits(Target(name)) for name in names):
+        raise BadInputError("no target in the catalog fits its isa, has and lacks; loosen one")
     for pattern in (*check.present, *check.absent):
         for choice in pattern.choices:
             spelled = choice.opcode.upper() if check.isas == ("sass",) else choice.opcode.lower()

@@ -47,6 +47,8 @@ def check_instructions(wheel: Path, project_dir: Path, progress: Progress) -> In
         progress(f"Checking the instructions of {len(jobs)} targets")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         outcomes = list(pool.map(lambda job: _check_target(checks, progress, *job), jobs))
+    for idle in _idle(checks, [manifest for manifest, _ in libraries]):
+        progress(f"{idle} applies to no target of this build")
     keys = [(manifest.library, name) for manifest, name, _ in jobs]
     return InstructionResults(
         problems=[problem for _, problems in outcomes for problem in problems],
@@ -65,6 +67,21 @@ def _libraries(wheel: Path) -> Iterator[tuple[Manifest, Sequence[CodeObject]]]:
                     yield manifest, parse_binary(Span.of_bytes(name, archive.read(name)), name).code
     except (OSError, KeyError, zipfile.BadZipFile) as error:
         raise BadInputError(f"cannot read {wheel}: {error}; build it again") from None
+
+
+def _idle(checks: Mapping[str, Sequence[Check]], manifests: Sequence[Manifest]) -> Iterator[str]:
+    """Right for a partial build. In a whole one, it may be a misspelt toolchain."""
+    for folder, own in checks.items():
+        built = {
+            (Target.parse(name), manifest.toolchain)
+            for manifest in manifests
+            for source in manifest.sources
+            if _folder(source) == folder
+            for name in source.targets
+        }
+        for check in own:
+            if not any(check.applies_to(*each) for each in built):
+                yield f'{PurePosixPath(folder, FILE_NAME)}: "{check.name}"'
 
 
 def _folder(source: Source) -> str:
