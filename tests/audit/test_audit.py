@@ -5,6 +5,8 @@ from importlib import resources
 
 import pytest
 
+from manygpu.builder.matrix import load_matrix
+from manygpu.builder.variants import choose_variant
 from manygpu.verify.audit import audit_wheel
 from manygpu.verify.audit.platform import LIBSTDCXX_LIMITS
 from manygpu.verify.manifest import Manifest, Source, manifests_in
@@ -143,7 +145,8 @@ def test_a_library_that_breaks_its_manifest(wheel, units, manifest, said):
     ("unit", "runtime", "said"),
     [
         (bundle("gfx942", compressed=3), "6.4", "compressed bundle v3, which needs ROCm 7.1"),
-        (bundle("gfx942", version=6), "6.3", "code object v6, which needs ROCm 6.4"),
+        (bundle("gfx942", version=6), "6.2", "code object v6, which needs ROCm 6.3"),
+        (bundle("gfx9-4-generic", version=6), "6.3", "a generic target, which needs ROCm 6.4"),
         (fatbin("sm_90", compression="zstd", cuda=129), "12.0", "zstd compression"),
         (fatbin("sm_90", cuda=130), "12.8", "cubins from CUDA 13"),
         (fatbin("compute_90", isa=(8, 8)), "12.8", "PTX ISA 8.8, which needs CUDA 12.9"),
@@ -226,8 +229,28 @@ def test_a_projects_wheel_is_held_against_its_matrix(wheel, tmp_path):
     assert "no device code at all" in manygpu("audit", wheel()).out
     for name in ("demo-1.0+cuda", "stranger-1.0"):
         assert manygpu("audit", wheel(*CUDA_UNITS, manifest=CUDA, name=name)).status == 0
+    assert manygpu("audit", wheel(name="demo-1.0.dev3+g1a2b3c4")).status == 1
     (tmp_path / "pyproject.toml").write_text(PROJECT.replace(', "sm_120f"', ""))
     assert "it holds the matrix" in manygpu("audit", wheel(*CUDA_UNITS, manifest=CUDA)).out
+
+
+@pytest.mark.parametrize(
+    "targets",
+    ["sm_80", "compute_80", "sm_80 sm_90a", "gfx90a:xnack-", "sm_80 sm_86 sm_89 sm_90 gfx942"],
+)
+@pytest.mark.parametrize("version", ["1.0+", "1.0+g1a2b3c4."])
+def test_every_label_of_a_partial_build_is_known(wheel, tmp_path, version, targets):
+    rocm = '[tool.manygpu.libraries.rocm]\ntoolchain = "rocm-7.2"\ntargets = ["gfx942"]\n'
+    (tmp_path / "pyproject.toml").write_text(f"{PROJECT}\n{rocm}")
+    label = choose_variant(load_matrix(tmp_path), targets).label
+    partial = wheel(*CUDA_UNITS, manifest=CUDA, name=f"demo-{version}{label}")
+    assert manygpu("audit", partial).status == 0
+
+
+def test_a_library_is_not_called_a_corrupt_wheel(tmp_path):
+    outcome = manygpu("audit", made_up.write(tmp_path / "lib.so", library()))
+    assert outcome.status == 2
+    assert "lib.so is a binary and not a wheel" in outcome.err
 
 
 @pytest.mark.parametrize(

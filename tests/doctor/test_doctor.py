@@ -175,9 +175,9 @@ def test_two_hip_runtimes_in_one_process(doctor, install, runtime, monkeypatch, 
 
 def test_a_format_too_new_for_the_runtime(doctor, install, runtime):
     install("demo", {"demo/lib.so": library(bundle("gfx942", version=6))})
-    old = runtime(HIP_6, rest=".3.60303")
-    assert "code object v6, which needs ROCm 6.4" in doctor([gpu("gfx942")], "demo").out
-    old.rename(old.with_name(f"{HIP_6}.4.60403"))
+    old = runtime(HIP_6, rest=".2.60204")
+    assert "code object v6, which needs ROCm 6.3" in doctor([gpu("gfx942")], "demo").out
+    old.rename(old.with_name(f"{HIP_6}.3.60303"))
     assert doctor([gpu("gfx942")], "demo").status == 0
 
 
@@ -207,3 +207,27 @@ def test_the_report_is_fit_to_paste(doctor, runtime, tmp_path, monkeypatch):
     assert f"{HIP_7} at ~/usr/lib64/{HIP_7}" in out
     assert str(tmp_path) not in out
     assert "secret" not in out
+
+
+@pytest.mark.parametrize(
+    ("units", "said"),
+    [
+        ((fatbin("sm_90"), fatbin("sm_80", ["late"])), "some kernels of demo 1.0 cannot run"),
+        ((fatbin("sm_90"), made_up.fatbin_of([], version=9)), "not known whether demo 1.0 runs"),
+        ((bundle("gfx942"),), "demo 1.0 has no code for the vendor of any GPU here"),
+    ],
+    ids=["partly", "unknown", "other-vendor"],
+)
+def test_an_answer_short_of_yes_is_no_clean_bill(doctor, install, units, said):
+    install("demo", {"demo/lib.so": library(*units)})
+    outcome = doctor([gpu("sm_90")])
+    assert outcome.status == 0
+    assert said in outcome.out
+    assert "No problems found" not in outcome.out
+
+
+def test_ptx_is_of_no_use_while_jit_is_disabled(doctor, install, monkeypatch):
+    install("demo", {"demo/lib.so": library(fatbin("sm_80 compute_80"))})
+    monkeypatch.setenv("CUDA_DISABLE_PTX_JIT", "1")
+    assert "CUDA_DISABLE_PTX_JIT forbids it" in doctor([gpu("sm_90")], "demo").out
+    assert doctor([gpu("sm_80")], "demo").status == 0

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from manygpu.arch.catalog import CUBIN_DRIVERS, PTX_DRIVERS
+from manygpu.arch.requirements import GENERIC_RUNTIME
 from manygpu.arch.versions import Version, format_version
 from manygpu.binary.code import CodeObject
 
@@ -12,7 +13,7 @@ ZSTD_DRIVER = 550
 LAST_DRIVER_WITHOUT_CONCAT = 580
 
 # By format version: the first ROCm release known to read it.
-_CODE_OBJECTS = {4: (4, 1), 5: (5, 2), 6: (6, 4)}
+_CODE_OBJECTS = {4: (4, 1), 5: (5, 2), 6: (6, 3)}
 _COMPRESSED_BUNDLES = {2: (6, 2), 3: (7, 1)}
 _ZSTD_CUDA = (12, 4)
 _CONCAT_CUDA = (13, 4)  # the first toolkit that writes it
@@ -36,6 +37,8 @@ def runtime_needs(code: CodeObject) -> Iterator[Need]:
         version = code.details.code_object_version or 0
         if known := [release for each, release in _CODE_OBJECTS.items() if each <= version]:
             yield Need("ROCm", max(known), f"code object v{version}")
+        if "-generic" in code.target:
+            yield Need("ROCm", GENERIC_RUNTIME, "a generic target")
         return
     if packing.concatenated:
         yield Need("CUDA", _CONCAT_CUDA, "concatenated fatbin entries")

@@ -26,7 +26,10 @@ _LARGEST_IN_MEMORY = 16 * limits.MIB
 class Wheel:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.size = Span.of_file(path).size
+        file = Span.of_file(path)
+        if is_binary(file.peek(0, HEAD_SIZE)):
+            raise BadInputError(f"{path} is a binary and not a wheel; `manygpu inspect` reads it")
+        self.size = file.size
         with self._reading():
             self._zip = zipfile.ZipFile(path)
         self._members = [each for each in self._zip.infolist() if not each.filename.endswith("/")]
@@ -88,6 +91,10 @@ class Wheel:
     def _check_headers(self) -> None:
         name = str(self.path)
         limits.check_entries(name, len(self._members))
+        # Such as a CI run's artifact or a conda package, which would seem to hold no GPU code.
+        packed = [each for each in self.names if each.endswith((".whl", ".tar.zst"))]
+        if packed and self.path.suffix != ".whl":
+            raise BadInputError(f"{name} holds the archive {packed[0]!r}; unpack it first")
         inflated = sum(member.file_size for member in self._members)
         limits.check_inflation(name, self.size, inflated, limits.WHEEL_RATIO)
         for member in self._members:

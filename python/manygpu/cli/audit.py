@@ -21,6 +21,8 @@ else:
 
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 _UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+# The labels that a partial build puts last in the local version.
+_PARTIAL = re.compile(r"\+(.*\.)?(cuda|rocm|(sm|compute|gfx)[0-9]\w*|[0-9]+targets\.h[0-9a-f]+)$")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +67,7 @@ def _matrix_libraries(wheel: Path) -> tuple[Library, ...]:
         return ()
     name, _, rest = wheel.name.partition("-")
     own_name = details.get("name", name) if isinstance(details, dict) else name
-    is_partial = "+" in rest.partition("-")[0]
+    is_partial = _PARTIAL.search(rest.partition("-")[0])
     if is_partial or canonicalize_name(name) != canonicalize_name(str(own_name)):
         return ()
     return load_matrix(Path()).libraries

@@ -103,7 +103,8 @@ def _lines(diagnosis: Diagnosis) -> Iterator[str]:
     if not diagnosis.machine.usable_gpus:
         yield "No package was held against a GPU; `manygpu inspect --gpu` needs none."
     elif not diagnosis.problems:
-        yield "No problems found."
+        has_doubts = diagnosis.notes or diagnosis.machine.unseen
+        yield "No certain problem, but see the lines above." if has_doubts else "No problems found."
 
 
 def _machine_rows(machine: Machine) -> Iterator[tuple[str, str]]:

@@ -38,6 +38,7 @@ def diagnose(machine: Machine, name: str | None, progress: Callable[[str], None]
         for fault in linking_faults(package, machine):
             (problems if fault.is_problem else notes).append(str(fault))
         problems += _package_problems(package, machine, is_named=name is not None)
+        notes += _package_notes(package, machine, is_named=name is not None)
     return Diagnosis(machine, packages, problems, notes)
 
 
@@ -64,8 +65,25 @@ def _package_problems(package: Package, machine: Machine, *, is_named: bool) -> 
     gpus = [gpu for gpu in machine.usable_gpus if package.has_code_for(gpu)]
     # A laptop's second GPU, of another vendor, is no problem for a package made for the first.
     for gpu in gpus or (machine.usable_gpus if is_named else []):
-        if package.verdict(gpu).answer == "no":
+        answer = package.verdict(gpu).answer
+        if answer == "no":
             yield f"{name} does not run on {gpu.target}"
+        if answer == "jit" and machine.variables.get("CUDA_DISABLE_PTX_JIT") == "1":
+            yield f"{name} needs JIT on {gpu.target}, and CUDA_DISABLE_PTX_JIT forbids it; unset it"
+
+
+def _package_notes(package: Package, machine: Machine, *, is_named: bool) -> Iterator[str]:
+    """Answers that are not a yes, though they may be no fault."""
+    name = one_line(package.name)
+    gpus = [gpu for gpu in machine.usable_gpus if package.has_code_for(gpu)]
+    if machine.usable_gpus and not gpus and not is_named:
+        yield f"{name} has no code for the vendor of any GPU here"
+    for gpu in gpus:
+        answer = package.verdict(gpu).answer
+        if answer == "partly":
+            yield f"some kernels of {name} cannot run on {gpu.target}, and fail if it launches them"
+        elif answer == "unknown":
+            yield f"it is not known whether {name} runs on {gpu.target}"
 
 
 def _machine_problems(machine: Machine) -> Iterator[str]:
