@@ -31,6 +31,13 @@ def test_every_card_is_found_and_is_a_catalog_processor():
         ("RX 7700S", "gfx1102"),
         ("AMD Radeon 8060S Graphics", "gfx1151"),
         ("Ryzen AI Max+ 395", "gfx1151"),
+        ("NVIDIA GeForce RTX 2070 with Max-Q Design", "sm_75"),
+        ("NVIDIA A100-PCIE-40GB MIG 1g.5gb", "sm_80"),
+        ("NVIDIA GH200 144G HBM3e", "sm_90"),
+        ("NVIDIA B300 SXM6 AC", "sm_103"),
+        ("AMD Instinct MI300X VF", "gfx942"),
+        ("AMD Instinct MI250X/MI250", "gfx90a"),
+        ("W7900", "gfx1100"),
         ("9.0", "sm_90"),
         ("sm_90a", "sm_90"),
         ("gfx942:xnack-", "gfx942:xnack-"),
@@ -53,3 +60,11 @@ def test_nothing_is_guessed(name):
 def test_a_near_miss_gets_a_suggestion():
     with pytest.raises(BadInputError, match=r"did you mean .*RTX 5090"):
         gpu_named("RTX 5099")
+    with pytest.raises(BadInputError, match="did you mean Quadro RTX 6000 or RTX 6000 Ada"):
+        gpu_named("rtx 6000")
+
+
+@pytest.mark.parametrize("number", ["942", "950", "1030"])
+def test_the_number_of_an_amd_target_is_not_taken_for_an_nvidia_gpu(number):
+    with pytest.raises(BadInputError, match=f"write gfx{number}"):
+        gpu_named(number)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from manygpu.verify.inspection import library as library_module
@@ -204,3 +206,36 @@ def test_bitsandbytes_on_a_recent_card_with_an_older_driver():
     running = [each["path"] for each in document["libraries"] if each.get("verdict") == "native"]
     assert running == ["bitsandbytes/libbitsandbytes_cuda128.so"]
     assert document["verdict"] == "native"
+
+
+@pytest.mark.parametrize("command", ["inspect", "audit"])
+@pytest.mark.parametrize(("outer", "inner"), [("dist.zip", "a.whl"), ("a.conda", "pkg-a.tar.zst")])
+def test_an_archive_of_packages_is_not_called_free_of_gpu_code(tmp_path, command, outer, inner):
+    outcome = manygpu(command, made_up.wheel(tmp_path, {inner: b"packed"}).rename(tmp_path / outer))
+    assert (outcome.status, outcome.out) == (2, "")
+    assert f"holds the archive '{inner}'" in outcome.err
+
+
+@pytest.mark.parametrize("folder", ["kernels", "src/kernels", "python/kernels", "mapped/elsewhere"])
+def test_an_editable_install_is_read_from_its_project(tmp_path, monkeypatch, folder):
+    project, info = tmp_path / "my project", tmp_path / "site/kernels_cu13-1.0.dist-info"
+    write(project / folder / "_C.so", UNEVEN)
+    write(project / "build/stale.so", UNEVEN)
+    write(tmp_path / "bin/tool", b"#!/bin/sh")
+    origin = {"url": project.as_uri(), "dir_info": {"editable": True}}
+    write(info / "direct_url.json", json.dumps(origin).encode())
+    write(info / "METADATA", b"Name: kernels-cu13\nVersion: 1.0\n")
+    write(info / "RECORD", b"../bin/tool,,\n__editable___kernels_finder.py,,\n")
+    write(info / "top_level.txt", b"kernels\n")
+    monkeypatch.syspath_prepend(info.parent)
+    if folder.endswith("kernels"):
+        assert paths("kernels-cu13") == paths("kernels") == ["kernels/_C.so"]
+    else:
+        outcome = manygpu("inspect", "kernels-cu13")
+        assert outcome.status == 2
+        assert f"is an editable install of {project}" in outcome.err
+
+
+def test_a_package_with_no_device_code_may_compile_its_own(inspect):
+    assert "none if it compiles its kernels at run time" in inspect(library(), "--gpu", "H100").out
+    assert "run time" not in inspect(library(bundle("gfx942")), "--gpu", "H100").out

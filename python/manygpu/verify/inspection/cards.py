@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from manygpu.arch import Target, parse_targets
+from manygpu.arch.catalog import PROCESSORS
 from manygpu.errors import BadInputError
 
 if sys.version_info >= (3, 11):
@@ -27,11 +28,14 @@ _BRANDS |= {"amd": "amd", "radeon": "amd", "instinct": "amd", "rx": "amd"}
 _FILLER = {"tm", "r", "graphics", "gpu"}
 _VARIANT = re.compile(
     r"(ti|super|d|v2|xtx?|gre|laptop|mobile|maxq|pcie|sxm\d?|nvl\d*|oam|\d+gb?|hbm\d*e?|3e|nano|nx"
+    r"|withmaxqdesign|dgxs|vf|ac|mig"
     r"|generation|blackwell|workstation|server|edition|pro|(?<=[xo])3\d\d)*"
 )
 
 
 def gpu_named(text: str) -> Target:
+    if f"gfx{text}" in PROCESSORS and text.isdigit():
+        raise BadInputError(f"{text!r} is too little to go by; write gfx{text}, or the card's name")
     if target := _card(text):
         return Target.parse(target)
     try:
@@ -39,7 +43,8 @@ def gpu_named(text: str) -> Target:
     except BadInputError as error:
         if re.match(r"\s*(sm_|gfx|compute_)", text, re.IGNORECASE):
             raise
-        close = get_close_matches(text.upper(), CARDS, n=3)
+        longer = [card for card in CARDS if f" {text.upper()} " in f" {card.upper()} "]
+        close = longer[:3] or get_close_matches(text.upper(), CARDS, n=3)
         advice = f"did you mean {' or '.join(close)}? Or give" if close else "give"
         raise BadInputError(
             f"{text!r} is not a target or a card that manygpu knows; {advice} "

@@ -1,7 +1,7 @@
 """Reads each library of a source once, and keeps only what is said about it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from manygpu.binary import Binary
@@ -50,6 +50,9 @@ class Package:
         if self.refused:
             reason = f"some files could not be read; of the others, {verdict.reason}"
             return Verdict("unknown", reason, "install or download the package again")
+        if not any(library.has_device_code for library in self.libraries):
+            remedy = f"none if it compiles its kernels at run time; else {verdict.remedy}"
+            return replace(verdict, remedy=remedy)
         return verdict
 
 

@@ -4,13 +4,18 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from importlib import machinery, metadata
+from importlib import metadata
 from pathlib import Path
 
 from manygpu.binary import Binary, wheel
 from manygpu.binary.files import HEAD_SIZE, is_binary, parse_binary
 from manygpu.binary.span import Span
 from manygpu.errors import BadInputError
+from manygpu.verify.inspection.editable import (
+    editable_folders,
+    editable_project,
+    folders_on_the_path,
+)
 from manygpu.verify.manifest import SUFFIX, Manifest, manifests_by_library
 
 _PACKAGE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,200}")
@@ -50,7 +55,7 @@ def open_source(text: str) -> Source:
 
 
 def source_of_distribution(distribution: metadata.Distribution) -> Source:
-    return _source_of_files(_title(distribution), _recorded_files(distribution))
+    return _source_of_files(_title(distribution), _installed_files(distribution))
 
 
 def _installed(name: str) -> Source | None:
@@ -58,13 +63,18 @@ def _installed(name: str) -> Source | None:
         metadata.distribution(each)
         for each in dict.fromkeys(metadata.packages_distributions().get(name, ()))
     ]
-    files = [file for each in distributions for file in _recorded_files(each)]
-    # An editable install records no files of its own. This finder only looks at folders.
-    spec = None if files or "." in name else machinery.PathFinder.find_spec(name.replace("-", "_"))
-    for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
-        files += _walk(folder, folder.parent)
-    if not distributions and not (spec and spec.submodule_search_locations):
+    files = [file for each in distributions for file in _installed_files(each)]
+    folders = [] if files else folders_on_the_path(name.replace("-", "_"))
+    files += [file for folder in folders for file in _walk(folder, folder.parent)]
+    if not distributions and not folders:
         return None
+    for each in distributions:
+        project = editable_project(each)
+        if project and not (folders or editable_folders(each, project) or _has_library(files)):
+            raise BadInputError(
+                f"{_title(each)} is an editable install of {project}, and its packages are not "
+                "in the usual places; give the folder that holds them"
+            )
     return _source_of_files(", ".join(map(_title, distributions)) or name, files)
 
 
@@ -72,10 +82,17 @@ def _title(distribution: metadata.Distribution) -> str:
     return f"{distribution.name} {distribution.version}"
 
 
-def _recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[str, Path]]:
+def _has_library(files: Iterable[tuple[str, Path]]) -> bool:
+    return any(".so" in path.suffixes for _, path in files)
+
+
+def _installed_files(distribution: metadata.Distribution) -> Iterator[tuple[str, Path]]:
     for file in distribution.files or ():
         if not file.name.endswith((*_NEVER_BINARY, ".pth")) and ".dist-info" not in file.parts[0]:
             yield str(file), Path(str(distribution.locate_file(file)))
+    if project := editable_project(distribution):
+        for folder in editable_folders(distribution, project):
+            yield from _walk(folder, folder.parent)
 
 
 def _walk(folder: Path, base: Path) -> Iterator[tuple[str, Path]]:

@@ -78,6 +78,10 @@ def _from_code(
     reason = "; ".join(_fit(by_target[target], toolkit, gpu).reason for target in used)
     if gpu.target.vendor == "amd":
         reason = f"it has {', '.join(used)} code ({reason})"
+    if any(code.packing.concatenated for code in running):
+        reason += (
+            f", if the driver reads --concat fatbins, which {LAST_DRIVER_WITHOUT_CONCAT} does not"
+        )
     if ptx := [code.ptx_version for code in running if code.ptx_version]:
         return Verdict("jit", reason, remedies.for_jit(gpu.target, max(ptx), gpu.driver))
     return Verdict("native", reason)
