@@ -35,12 +35,14 @@ int64_t integer(const char* name, nb::handle value) {
 }
 
 int choice(const char* name, nb::handle value, std::initializer_list<std::string_view> choices) {
-  if (nb::isinstance<nb::str>(value)) {
-    const std::string_view text = nb::borrow<nb::str>(value).c_str();
+  Py_ssize_t length = 0;
+  if (const char* characters = PyUnicode_AsUTF8AndSize(value.ptr(), &length)) {
+    const std::string_view text(characters, length);
     for (const std::string_view& each : choices) {
       if (each == text) return static_cast<int>(&each - choices.begin());
     }
   }
+  PyErr_Clear();
   std::string listed;
   for (const std::string_view& each : choices) {
     listed += join(listed.empty()               ? ""

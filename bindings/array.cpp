@@ -32,6 +32,21 @@ ManygpuType type_of(DLDataType dtype, const char* name, nb::handle object) {
   raise_type_error(name, " has dtype ", spelling.c_str(), ", which no operation takes");
 }
 
+struct Bounds {
+  intptr_t begin, end;
+};
+
+Bounds bounds_of(const Array& array) {
+  const int64_t size = kTypes[array.type].bits / 8;
+  const auto first = reinterpret_cast<intptr_t>(array.data);
+  Bounds bounds{first, first + size};
+  for (int axis = 0; axis < array.shape.rank(); ++axis) {
+    const int64_t reach = array.strides[axis] * (array.shape[axis] - 1) * size;
+    (reach < 0 ? bounds.begin : bounds.end) += reach;
+  }
+  return bounds;
+}
+
 }  // namespace
 
 const char* name_of(ManygpuType type) { return kTypes[type].name; }
@@ -111,7 +126,10 @@ Array::Array(const char* name, nb::object object, const DLTensor& tensor, nb::ob
     count *= tensor.shape[axis];
   }
   if (count == 0) return;
-  if (!tensor.data) raise_type_error(name, " has no memory of its own; pass a plain, dense array");
+  // A view of storage that was freed has its offset for an address.
+  constexpr uintptr_t kLowestAddress = 1 << 16;
+  if (reinterpret_cast<uintptr_t>(tensor.data) < kLowestAddress)
+    raise_type_error(name, " has no memory of its own; pass a plain, dense array");
   if (reinterpret_cast<uintptr_t>(data) % (tensor.dtype.bits / 8) != 0) {
     raise_value_error(name, " is not aligned to its ", name_of(type), " elements; pass a copy");
   }
@@ -140,6 +158,12 @@ bool Array::may_overlap_itself() const {
     span += stride * (extent - 1);
   }
   return false;
+}
+
+bool Array::may_overlap(const Array& other) const {
+  if (shape.count() == 0 || other.shape.count() == 0) return false;
+  const Bounds own = bounds_of(*this), others = bounds_of(other);
+  return own.begin < others.end && others.begin < own.end;
 }
 
 void Array::require_type(std::initializer_list<ManygpuType> allowed) const {

@@ -61,10 +61,12 @@ struct Array {
   ManygpuType type;
   Shape shape;
   std::array<int64_t, Shape::kMaxRank> strides;  // in elements
+  bool is_writable = true;  // false where the producer says read-only, or exported a copy
 
   int64_t last_stride() const { return strides[shape.rank() - 1]; }
   bool is_contiguous() const;
   bool may_overlap_itself() const;
+  bool may_overlap(const Array& other) const;
 
   // These throw TypeError and ValueError.
   void require_type(std::initializer_list<ManygpuType> allowed) const;

@@ -105,12 +105,25 @@ Array Call::output(const Shape& shape, ManygpuType type) const {
   return array;
 }
 
-void Call::overwrite_leading() const {
+void Call::require_overwritable(std::initializer_list<const Array*> others) const {
+  constexpr const char* kAdvice = "; pass a copy, or inplace=False";
+  const char* name = leading_->name;
+  framework_.adapter.attr("require_mutable")(leading_->object, name);
+  if (!leading_->is_writable) raise_value_error(name, " is read-only", kAdvice);
   if (leading_->may_overlap_itself()) {
-    raise_value_error(leading_->name, " has elements that share memory, so it cannot be ",
-                      "overwritten; pass a copy, or inplace=False");
+    raise_value_error(name, " has elements that share memory, so it cannot be overwritten",
+                      kAdvice);
   }
-  framework_.adapter.attr("announce_overwrite")(leading_->object, leading_->name);
+  for (const Array* other : others) {
+    if (other && other->may_overlap(*leading_)) {
+      raise_value_error(other->name, " lies in the memory of ", name,
+                        ", which would be overwritten", kAdvice);
+    }
+  }
+}
+
+void Call::note_overwritten() const {
+  framework_.adapter.attr("note_overwritten")(leading_->object);
 }
 
 const void* Call::contiguous(const Array& array, ManygpuType type) {

@@ -26,8 +26,9 @@ class Call {
 
   Array output(const Shape& shape, ManygpuType type) const;
 
-  // Throws unless the leading array can be overwritten, and tells its framework that it will be.
-  void overwrite_leading() const;
+  // Throws unless the leading array can be overwritten while `others` are read. Null is no array.
+  void require_overwritable(std::initializer_list<const Array*> others) const;
+  void note_overwritten() const;
 
   // The array's data if it is contiguous and of `type` (its own, or float32); else a copy.
   const void* contiguous(const Array& array, ManygpuType type);

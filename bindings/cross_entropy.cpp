@@ -2,6 +2,7 @@
 
 #include "arguments.h"
 #include "call.h"
+#include "device/number.h"
 #include "operations.h"
 
 namespace manygpu {
@@ -34,6 +35,8 @@ ManygpuNumbers numbers_of(const char* name, nb::handle object, const std::option
   if (array) return {.data = array->data, .type = array->type};
   return {.constant = finite_float(name, object)};
 }
+
+const Array* if_given(const std::optional<Array>& array) { return array ? &*array : nullptr; }
 
 // The checked arguments, and the arrays that must outlive the launch.
 class CrossEntropy {
@@ -74,11 +77,16 @@ class CrossEntropy {
     const bool per_row = upstream && upstream->shape.count() != 1;
     if (per_row) upstream->require_shape(rows_, "one value per row of logits, or a scalar");
 
-    if (inplace) call_.overwrite_leading();
+    if (inplace) {
+      call_.require_overwritable(
+          {&labels_, if_given(weight_), if_given(n_items_), if_given(upstream)});
+    }
     const Array gradient = inplace ? logits_ : call_.output(logits_.shape, logits_.type);
     job_.gradient = gradient.data;
     job_.gradient_stride = gradient.last_stride();
-    return nb::make_tuple(run(&gradient, per_row ? &*upstream : nullptr), gradient.object);
+    const nb::object loss = run(&gradient, per_row ? &*upstream : nullptr);
+    if (inplace) call_.note_overwritten();
+    return nb::make_tuple(loss, gradient.object);
   }
 
  private:
@@ -90,7 +98,9 @@ class CrossEntropy {
     if (n_items_ && n_items_->shape.count() != 1) n_items_->require_shape({}, "a scalar");
     job_.has_n_items = true;
     job_.n_items = numbers_of("n_items", n_items, n_items_);
-    if (job_.n_items.constant < 0) refuse_value("n_items", n_items, "0 or more");
+    const bool is_on_host = !n_items_ || n_items_->place.vendor == Vendor::cpu;
+    if (is_on_host && load_float(job_.n_items, 0) < 0)
+      refuse_value("n_items", n_items, "0 or more");
   }
 
   nb::object run(const Array* gradient, const Array* grad_output) {

@@ -24,16 +24,21 @@ const DLPackExchangeAPI* exchange_table(nb::handle type) {
                  cause.c_str());
 }
 
+struct Exported {
+  DLTensor tensor;
+  uint64_t flags;
+};
+
 // The capsule stays unconsumed, so its own destructor releases the tensor.
-const DLTensor& tensor_in(const char* name, nb::handle capsule) {
+Exported open_capsule(const char* name, nb::handle capsule) {
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
-    return static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"))
-        ->dl_tensor;
+    void* managed = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+    return {static_cast<DLManagedTensor*>(managed)->dl_tensor, 0};
   }
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
     const auto* managed = static_cast<DLManagedTensorVersioned*>(
         PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
-    if (managed->version.major == DLPACK_MAJOR_VERSION) return managed->dl_tensor;
+    if (managed->version.major == DLPACK_MAJOR_VERSION) return {managed->dl_tensor, managed->flags};
   }
   raise_type_error(name, ".__dlpack__ did not return a capsule of DLPack version 0 or 1");
 }
@@ -50,7 +55,7 @@ const Framework& Framework::of(const char* name, nb::handle object) {
       nb::module_::import_("manygpu.ops.frameworks").attr("adapter_for")(type);
   if (adapter.is_none()) {
     refuse_type(name, object,
-                "an array with __dlpack__, such as NumPy's, PyTorch's, CuPy's or JAX's");
+                "a plain array with __dlpack__, such as NumPy's, PyTorch's, CuPy's or JAX's");
   }
   Framework framework{.exchange = exchange_table(type),
                       .adapter = adapter,
@@ -85,9 +90,11 @@ Array Framework::view_on_stream(const char* name, nb::handle object, nb::handle 
     refuse_export(name, error);
   }
   const nb::object capsule = exported[0];
-  DLTensor tensor = tensor_in(name, capsule);
+  auto [tensor, flags] = open_capsule(name, capsule);
   if (nb::cast<bool>(exported[1])) tensor.dtype.code = kDLBfloat;
-  return {name, nb::borrow(object), tensor, capsule};
+  Array array(name, nb::borrow(object), tensor, capsule);
+  array.is_writable = !(flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
+  return array;
 }
 
 Place Framework::place_of(const char* name, nb::handle object) const {

@@ -47,14 +47,21 @@ class TransferBarrier {
   uint64_t state_;
 };
 
+// On sm_120 the older spelling, `shared::cluster`, compiles to a call into the driver.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define MANYGPU_OWN_SHARED "shared::cta"
+#else
+#define MANYGPU_OWN_SHARED "shared::cluster"
+#endif
+
 // Both addresses and `bytes` are multiples of 16.
 MANYGPU_DEVICE void bulk_load(void* shared, const void* global, uint32_t bytes,
                               TransferBarrier& barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(shared_address(shared)),
-      "l"(global), "r"(bytes), "r"(barrier.address())
-      : "memory");
+  asm volatile("cp.async.bulk." MANYGPU_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes"
+               " [%0], [%1], %2, [%3];" ::"r"(shared_address(shared)),
+               "l"(global), "r"(bytes), "r"(barrier.address())
+               : "memory");
 }
 
 }  // namespace manygpu

@@ -12,7 +12,7 @@ LABELS = np.array([0, 3, 1])
 @pytest.mark.parametrize(
     ("changed", "error", "message"),
     [
-        ({"logits": [[1.0]]}, TypeError, "logits is of type list; it must be an array"),
+        ({"logits": [[1.0]]}, TypeError, "logits is of type list; it must be a plain array"),
         ({"logits": None}, TypeError, "logits is of type NoneType"),
         (
             {"logits": LOGITS.astype("f8")},
@@ -40,6 +40,9 @@ LABELS = np.array([0, 3, 1])
         ({"softcap": 0}, ValueError, "softcap is 0; it must be positive"),
         ({"logit_scale": float("nan")}, ValueError, "logit_scale is nan"),
         ({"z_loss": -1}, ValueError, "z_loss is -1"),
+        ({"reduction": "\ud800"}, ValueError, "reduction is"),
+        ({"reduction": "sum\0"}, ValueError, "reduction is"),
+        ({"n_items": np.array(-1)}, ValueError, "n_items is array.* it must be 0 or more"),
         ({"n_items": -1}, ValueError, "n_items is -1"),
         ({"n_items": np.ones(3)}, ValueError, r"n_items has shape \[3\]"),
         ({"n_items": 3, "reduction": "sum"}, ValueError, "must be 'mean' when n_items"),
@@ -61,6 +64,20 @@ def test_read_only_logits_are_read_but_not_overwritten():
     assert manygpu.cross_entropy(logits, LABELS) == manygpu.cross_entropy(LOGITS, LABELS)
     with pytest.raises(ValueError, match="logits is read-only"):
         manygpu.cross_entropy_with_grad(logits, LABELS, inplace=True)
+
+
+def test_another_producers_read_only_flag_is_honoured():
+    frozen = np.frombuffer(LOGITS.tobytes(), np.float32).reshape(LOGITS.shape)
+    methods = {"__dlpack__": frozen.__dlpack__, "__dlpack_device__": frozen.__dlpack_device__}
+    with pytest.raises(ValueError, match="logits is read-only"):
+        manygpu.cross_entropy_with_grad(type("Wrapper", (), methods)(), LABELS, inplace=True)
+
+
+def test_logits_that_hold_another_argument_are_not_overwritten():
+    logits = LOGITS.copy()
+    with pytest.raises(ValueError, match="weight lies in the memory of logits"):
+        manygpu.cross_entropy_with_grad(logits[::-1], LABELS, weight=logits[0], inplace=True)
+    manygpu.cross_entropy_with_grad(logits[1:], LABELS[1:], weight=logits[0], inplace=True)
 
 
 def test_rows_that_share_memory_are_not_overwritten():

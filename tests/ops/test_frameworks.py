@@ -102,6 +102,9 @@ def test_jax_results_stay_on_a_device_that_is_not_the_default():
 def test_autograd_notices_overwritten_logits():
     torch = torch_on("cpu")
     logits = torch.randn(2, 5, requires_grad=True).exp()  # its backward pass needs its result
+    with pytest.raises(ValueError, match="outside the vocabulary"):
+        manygpu.cross_entropy_with_grad(logits, torch.tensor([0, 5]), inplace=True)
+    logits.sum().backward(retain_graph=True)
     manygpu.cross_entropy_with_grad(logits, torch.tensor([0, 1]), inplace=True)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         logits.sum().backward()

@@ -46,8 +46,11 @@ class Adapter:
             "pass a PyTorch, CuPy or JAX array"
         )
 
-    def announce_overwrite(self, array: Any, name: str) -> None:
-        """Raise unless `array` may be written to."""
+    def require_mutable(self, array: Any, name: str) -> None:
+        """Raise if `array` may not be written to, where its export would not say so."""
+
+    def note_overwritten(self, array: Any) -> None:
+        """Tell the framework, if it keeps track."""
 
 
 def _numpy_dtype(name: str) -> Any:
@@ -76,7 +79,7 @@ class _NumPy(Adapter):
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
         return self._numpy.empty(shape, _numpy_dtype(dtype))
 
-    def announce_overwrite(self, array: Any, name: str) -> None:
+    def require_mutable(self, array: Any, name: str) -> None:
         if not array.flags.writeable:
             raise ValueError(f"{name} is read-only; pass a copy, or inplace=False")
 
@@ -100,7 +103,7 @@ class _Torch(Adapter):
         # By keyword, the size parses a microsecond sooner.
         return like.new_empty(size=shape, dtype=getattr(self._torch, dtype))
 
-    def announce_overwrite(self, array: Any, name: str) -> None:
+    def note_overwritten(self, array: Any) -> None:
         # Autograd can then refuse a backward pass that needs the old values.
         if not array.is_inference():
             self._torch.autograd.graph.increment_version(array)
@@ -149,7 +152,7 @@ class _Jax(Adapter):
         with jax.disable_jit(False), jax.default_device(device):
             return _jax_allocator()(like, shape, dtype)
 
-    def announce_overwrite(self, array: Any, name: str) -> None:
+    def require_mutable(self, array: Any, name: str) -> None:
         raise ValueError(f"{name} is a JAX array, which is immutable; pass inplace=False")
 
 
