@@ -70,7 +70,7 @@ def test_a_local_array_counts_as_a_spill(failures):
         ('lacks = ["mfma", "wgmma"]', {"gfx1151", "compute_80"}),
         ('isa = ["sass", "ptx"]', {"sm_90a", "compute_80"}),
         ('toolchain = "rocm-7.*"', AMD),
-        ('toolchain = "rocm-7"', set()),
+        ('toolchain = "rocm-6.*"', set()),
         ('has = "dpx_s8x4"', set()),
     ],
 )
@@ -78,6 +78,11 @@ def test_matching_no_kernel_fails_wherever_the_check_applies(failures, condition
     found = failures('kernels = ["copy_wide", "copy"]', "no-spills = true", condition)
     assert found == dict.fromkeys(targets, "no kernel matches 'copy'")
     assert ('"it" applies to no target of this build' in capsys.readouterr().out) == (not targets)
+
+
+def test_a_misspelt_toolchain_is_an_error(failures):
+    with pytest.raises(ValueError, match=r"toolchain 'cuda13\.\*', which matches none"):
+        failures("no-spills = true", 'toolchain = "cuda13.*"')
 
 
 def test_a_check_sees_only_the_kernels_of_its_folder(sample_wheel, tmp_path):

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from manygpu.arch import parse_targets
 from manygpu.builder.matrix import Library, load_matrix
-from manygpu.cli.output import print_line, print_table
+from manygpu.cli.output import print_line, print_table, working
 from manygpu.errors import BadInputError, CheckFailedError
 from manygpu.verify.audit import Audit, audit_wheel
 from manygpu.verify.wording import count, format_size, one_line
@@ -44,7 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     wheel: Path = arguments.wheel
     targets = None if arguments.targets is None else parse_targets(arguments.targets)
     libraries = () if targets else _matrix_libraries(wheel)
-    audit = audit_wheel(wheel, targets, libraries=libraries, max_size=_size(arguments.max_size))
+    with working(f"Reading {one_line(wheel.name)}"):
+        audit = audit_wheel(wheel, targets, libraries=libraries, max_size=_size(arguments.max_size))
     _print_rows(audit)
     for problem in audit.problems:
         print_line("problem: " + problem.replace("\n", "\\n"))

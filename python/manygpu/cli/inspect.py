@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from manygpu.cli.library_report import describe_verdict, library_json, print_library, verdict_json
-from manygpu.cli.output import print_json, print_line, print_progress
+from manygpu.cli.output import print_json, print_line, print_progress, working
 from manygpu.errors import BadInputError, CannotRunError, CheckFailedError
 from manygpu.verify.inspection.cards import gpu_named
 from manygpu.verify.inspection.package import Linter, Package, inspect_source
@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     gpu = _gpu(arguments.gpu, arguments.driver)
     source = open_source(arguments.path)
     linter = _linter(gpu) if arguments.lint else None
-    package = inspect_source(source, [gpu] if gpu else [], linter)
+    with working(f"Reading {one_line(source.name)}"):
+        package = inspect_source(source, [gpu] if gpu else [], linter)
     if arguments.json:
         _print_json(package, gpu)
     else:

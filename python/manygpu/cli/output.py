@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from rich import box
 from rich.console import Console
@@ -26,6 +27,13 @@ def print_line(text: str = "") -> None:
 
 def print_progress(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
+
+
+def working(text: str) -> AbstractContextManager[object]:
+    """Show a spinner while slow work runs, if a person is watching."""
+    if not sys.stderr.isatty():
+        return nullcontext()
+    return Console(stderr=True).status(Text(plain(text)))
 
 
 def print_error(text: str) -> None:

@@ -16,9 +16,11 @@ from manygpu.binary.files import parse_binary
 from manygpu.binary.span import Span
 from manygpu.errors import BadInputError
 from manygpu.toolchains.environment import Progress
+from manygpu.toolchains.pins import TOOLCHAINS
 from manygpu.verify.instructions.declarations import FILE_NAME, Check, read_checks
 from manygpu.verify.instructions.instruction import isa_of
 from manygpu.verify.instructions.kernels import Code, Finding, findings
+from manygpu.verify.instructions.patterns import matches
 from manygpu.verify.manifest import SUFFIX, Manifest, Source
 
 _SHOWN = 4
@@ -47,7 +49,9 @@ def check_instructions(wheel: Path, project_dir: Path, progress: Progress) -> In
         progress(f"Checking the instructions of {len(jobs)} targets")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         outcomes = list(pool.map(lambda job: _check_target(checks, progress, *job), jobs))
-    for idle in _idle(checks, [manifest for manifest, _ in libraries]):
+    manifests = [manifest for manifest, _ in libraries]
+    _require_real_toolchains(checks, manifests)
+    for idle in _idle(checks, manifests):
         progress(f"{idle} applies to no target of this build")
     keys = [(manifest.library, name) for manifest, name, _ in jobs]
     return InstructionResults(
@@ -69,8 +73,24 @@ def _libraries(wheel: Path) -> Iterator[tuple[Manifest, Sequence[CodeObject]]]:
         raise BadInputError(f"cannot read {wheel}: {error}; build it again") from None
 
 
+def _require_real_toolchains(
+    checks: Mapping[str, Sequence[Check]], manifests: Sequence[Manifest]
+) -> None:
+    """A misspelt one would leave its check unused for ever."""
+    known = {each.name for each in TOOLCHAINS} | {each.toolchain for each in manifests}
+    built = [Target.parse(name) for manifest in manifests for name in manifest.targets]
+    for folder, own in checks.items():
+        for check in (check for check in own if any(map(check.suits, built))):
+            for pattern in check.toolchains:
+                if not any(matches(pattern, name) for name in known):
+                    raise BadInputError(
+                        f'{PurePosixPath(folder, FILE_NAME)}: "{check.name}" has toolchain '
+                        f"{pattern!r}, which matches none; choose from {', '.join(sorted(known))}"
+                    )
+
+
 def _idle(checks: Mapping[str, Sequence[Check]], manifests: Sequence[Manifest]) -> Iterator[str]:
-    """Right for a partial build. In a whole one, it may be a misspelt toolchain."""
+    """Checks for targets or toolchains that this build leaves out."""
     for folder, own in checks.items():
         built = {
             (Target.parse(name), manifest.toolchain)

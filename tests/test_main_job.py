@@ -1,0 +1,53 @@
+"""What `nox -s build` left in dist/ for this project."""
+
+from pathlib import Path
+
+import pytest
+
+from manygpu.binary.wheel import Wheel
+from manygpu.builder.matrix import load_matrix
+from manygpu.verify.manifest import manifests_by_library
+from manygpu.verify.report import read_report
+from support.command_line import manygpu
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="module")
+def report():
+    path = ROOT / "dist" / "report.json"
+    if not path.exists():
+        pytest.skip("dist/ has no report; `nox -s tests` builds one")
+    return read_report(path)
+
+
+@pytest.fixture(scope="module")
+def wheel(report):
+    return ROOT / "dist" / report.document["wheel"]["name"]
+
+
+def test_every_target_of_the_matrix_has_its_evidence(report):
+    expected = {
+        (library.name, str(target)): "emulated" if target.vendor == "amd" else "inspected"
+        for library in load_matrix(ROOT).libraries
+        for target in library.targets
+    }
+    assert report.evidence.keys() == expected.keys()
+    assert {
+        key: level for key, level in report.evidence.items() if level != "ran"
+    }.items() <= expected.items()
+
+
+def test_the_wheel_is_manylinux_2_28_and_within_its_budget(wheel):
+    assert wheel.name.endswith("-cp312-abi3-manylinux_2_28_x86_64.whl")
+    outcome = manygpu("audit", wheel, "--max-size", "15MB")
+    assert outcome.status == 0, outcome.out
+
+
+def test_each_folder_of_kernels_has_instruction_checks_and_no_other_has(wheel):
+    with Wheel(wheel) as archive:
+        manifests = manifests_by_library(archive).values()
+    sources = [source for manifest in manifests for source in manifest.sources if source.kernels]
+    assert {(ROOT / source.path).parent for source in sources} == {
+        path.parent for path in (ROOT / "src").rglob("checks.toml")
+    }
