@@ -20,6 +20,18 @@ if(MANYGPU_LIBRARY)
     src/kernels/cross_entropy/streaming.cu)
   manygpu_sources(kernels REQUIRES cluster bulk_copy SOURCES
     src/kernels/cross_entropy/sm90_cluster.cu)
+
+  manygpu_sources(kernels SOURCES
+    src/kernels/int8_matmul/dispatch.cu
+    src/kernels/int8_matmul/dot4.cu)
+  manygpu_sources(kernels REQUIRES mma SOURCES src/kernels/int8_matmul/mma.cu)
+  manygpu_sources(kernels REQUIRES mfma SOURCES src/kernels/int8_matmul/mfma.cu)
+  manygpu_sources(kernels REQUIRES wmma SOURCES src/kernels/int8_matmul/wmma.cu)
+  manygpu_sources(kernels REQUIRES wgmma SOURCES
+    src/backends/cuda/tensor_map.cpp
+    src/kernels/int8_matmul/sm90_wgmma.cu)
+
+  manygpu_sources(kernels SOURCES src/kernels/minmax_relu/minmax_relu.cu)
   return()
 endif()
 

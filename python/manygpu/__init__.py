@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from manygpu.arch import parse_targets as parse_targets
     from manygpu.ops.cross_entropy import cross_entropy as cross_entropy
     from manygpu.ops.cross_entropy import cross_entropy_with_grad as cross_entropy_with_grad
+    from manygpu.ops.int8_matmul import int8_matmul as int8_matmul
+    from manygpu.ops.minmax_relu import max_relu as max_relu
+    from manygpu.ops.minmax_relu import min_relu as min_relu
 
 # Names load on first use, so the tool works from a checkout that has no compiled module.
 _HOMES = {
@@ -27,6 +30,9 @@ _HOMES = {
     "parse_targets": "arch",
     "cross_entropy": "ops.cross_entropy",
     "cross_entropy_with_grad": "ops.cross_entropy",
+    "int8_matmul": "ops.int8_matmul",
+    "max_relu": "ops.minmax_relu",
+    "min_relu": "ops.minmax_relu",
 }
 __all__ = list(_HOMES)
 

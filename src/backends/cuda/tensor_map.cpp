@@ -1,0 +1,53 @@
+#include "backends/cuda/tensor_map.h"
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include "backends/error.h"
+
+namespace manygpu::runtime {
+namespace {
+
+using Encoder = decltype(&cuTensorMapEncodeTiled);
+
+// The library does not link the driver, so it asks the runtime.
+Encoder find_encoder() {
+  constexpr int kFirstVersion = 12000;
+  void* function = nullptr;
+  cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, kFirstVersion,
+                                   cudaEnableDefault, nullptr);
+  if (!function) {
+    throw Error(MANYGPU_FAILED, "the NVIDIA driver has no cuTensorMapEncodeTiled; update it");
+  }
+  return reinterpret_cast<Encoder>(function);
+}
+
+CUresult encode(void* map, const BoxedMatrix& matrix) {
+  static const Encoder encoder = find_encoder();
+  const cuuint64_t extents[] = {cuuint64_t(matrix.columns), cuuint64_t(matrix.rows)};
+  const cuuint64_t row_bytes = matrix.row_bytes;
+  const cuuint32_t box[] = {cuuint32_t(128 / matrix.element_bytes), cuuint32_t(matrix.box_rows)};
+  const cuuint32_t steps[] = {1, 1};
+  const auto type =
+      matrix.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_INT32;
+  return encoder(static_cast<CUtensorMap*>(map), type, 2, const_cast<void*>(matrix.data), extents,
+                 &row_bytes, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+}  // namespace
+
+void encode_tensor_map(void* map, const BoxedMatrix& matrix) {
+  CUresult status = encode(map, matrix);
+  // A new thread has no context until the runtime gives it one.
+  if (int device = 0; status == CUDA_ERROR_INVALID_CONTEXT &&
+                      cudaGetDevice(&device) == cudaSuccess &&
+                      cudaSetDevice(device) == cudaSuccess) {
+    status = encode(map, matrix);
+  }
+  if (status == CUDA_SUCCESS) return;
+  throw Error(MANYGPU_FAILED, "CUDA could not describe a matrix to the copy engine: driver error " +
+                                  std::to_string(status));
+}
+
+}  // namespace manygpu::runtime

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+namespace manygpu::runtime {
+
+// `data` and `row_bytes` are multiples of 16.
+struct BoxedMatrix {
+  const void* data;
+  int element_bytes;  // 1 or 4
+  int64_t rows;
+  int64_t columns;
+  int64_t row_bytes;
+  int box_rows;  // each of 128 bytes
+};
+
+// Fills in a TensorMap of device/tensor_map.h, for the current device.
+void encode_tensor_map(void* map, const BoxedMatrix& matrix);
+
+}  // namespace manygpu::runtime

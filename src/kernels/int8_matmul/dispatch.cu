@@ -1,0 +1,104 @@
+// Brings the operands into the one layout that the variants read, and picks a variant.
+#include <cstdlib>
+
+#include "abi/int8_matmul.h"
+#include "kernels/int8_matmul/launch.h"
+
+namespace manygpu::int8_matmul {
+
+// A block copies this many packets of this many lines.
+constexpr int kPackPackets = 8, kPackLines = kThreads / kPackPackets;
+
+__global__ void __launch_bounds__(kThreads)
+    int8_matmul_pack(ManygpuInt8Lines from, int depth, Packet* to, bool lanes_cross_lines,
+                     int64_t first_block) {
+  const int packets = ceil_div(depth, kPerPacket<int8_t>);
+  const uint32_t blocks_along = ceil_div(packets, kPackPackets), block = first_block + blockIdx.x;
+  const int64_t line = int64_t{block / blocks_along} * kPackLines +
+                       (lanes_cross_lines ? threadIdx.x % kPackLines : threadIdx.x / kPackPackets);
+  const int packet = block % blocks_along * kPackPackets +
+                     (lanes_cross_lines ? threadIdx.x / kPackLines : threadIdx.x % kPackPackets);
+  if (line >= from.count || packet >= packets) return;
+
+  const int start = packet * kPerPacket<int8_t>, last = depth - 1 - start;
+  const int8_t* source = from.data + line * from.line_stride + start * from.depth_stride;
+  uint32_t words[4] = {};
+#pragma unroll
+  for (int i = 0; i < kPerPacket<int8_t>; ++i) {
+    const uint32_t byte = static_cast<uint8_t>(source[min(i, last) * from.depth_stride]);
+    words[i / 4] |= (i <= last ? byte : 0) << i % 4 * 8;
+  }
+  to[line * packets + packet] = {words[0], words[1], words[2], words[3]};
+}
+
+int tile_columns_for(const Queue& queue, const Product& product, const Tuning& tuning, int widest) {
+  constexpr int kNarrowest = 64, kHighest = 128;
+  const auto suits = [&](int columns) {
+    const int rows = std::min(columns, kHighest);
+    const int64_t tiles = TileOrder(product, rows, columns, tuning).count();
+    return product.a.count > rows / 2 && product.b.count > columns / 2 &&
+           100 * tiles >= int64_t{tuning.busy_percent} * queue.device().compute_units;
+  };
+  int columns = std::min(widest, tuning.widest_tile);
+  while (columns > kNarrowest && !suits(columns)) columns /= 2;
+  return queue.knob("tile_columns", columns);
+}
+
+namespace {
+
+bool is_packed(const ManygpuInt8Lines& lines, int depth) {
+  const bool pitch_fits = lines.line_stride >= depth && lines.line_stride % sizeof(Packet) == 0;
+  return lines.depth_stride == 1 && depth % sizeof(Packet) == 0 && is_packet_aligned(lines.data) &&
+         (lines.count == 1 || pitch_fits);
+}
+
+Lines packed(const Queue& queue, const ManygpuInt8Lines& lines, int depth) {
+  const int packets = ceil_div(depth, kPerPacket<int8_t>);
+  if (is_packed(lines, depth)) {
+    const int64_t pitch = lines.count == 1 ? packets : lines.line_stride / kPerPacket<int8_t>;
+    return {reinterpret_cast<const Packet*>(lines.data), lines.count, pitch};
+  }
+  Packet* copy = queue.scratch<Packet>(lines.count * packets);
+  const int64_t blocks = ceil_div<int64_t>(lines.count, kPackLines) * ceil_div(packets, kPackPackets);
+  const bool lanes_cross_lines = std::abs(lines.line_stride) < std::abs(lines.depth_stride);
+  launch_blocks<int8_matmul_pack>(queue, blocks, lines, depth, copy, lanes_cross_lines);
+  return {copy, lines.count, packets};
+}
+
+void run(const Queue& queue, const Product& product) {
+  const Device& device = queue.device();
+  Tuning tuning = tuning_for(device.family);
+  tuning.band_rows = queue.knob("band_rows", tuning.band_rows);
+  if (product.a.count <= queue.knob("skinny_rows", tuning.skinny_rows)) {
+    return run_skinny(queue, product);
+  }
+  if (queue.knob("matrix_unit", true)) {
+#if MANYGPU_BUILT_WGMMA
+    if (supports_wgmma(device, product)) return run_wgmma(queue, product, tuning);
+#endif
+#if MANYGPU_BUILT_MMA
+    if (device.has(arch::capability::mma)) return run_mma(queue, product, tuning);
+#endif
+#if MANYGPU_BUILT_MFMA
+    if (device.has(arch::capability::mfma)) return run_mfma(queue, product, tuning);
+#endif
+#if MANYGPU_BUILT_WMMA
+    if (device.has(arch::capability::wmma)) return run_wmma(queue, product, tuning);
+#endif
+  }
+  run_dot4(queue, product, tuning);
+}
+
+}  // namespace
+}  // namespace manygpu::int8_matmul
+
+ManygpuStatus manygpu_int8_matmul(ManygpuCall* call, const ManygpuInt8Matmul* job) {
+  using namespace manygpu;
+  return run_on_gpu(call, [&](const Queue& queue) {
+    if (job->a.count == 0 || job->b.count == 0) return;
+    int8_matmul::run(queue, {.a = int8_matmul::packed(queue, job->a, job->depth),
+                             .b = int8_matmul::packed(queue, job->b, job->depth),
+                             .packets = ceil_div(job->depth, kPerPacket<int8_t>),
+                             .sums = job->product});
+  });
+}
