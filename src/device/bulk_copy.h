@@ -22,6 +22,10 @@ class TransferBarrier {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
+  MANYGPU_DEVICE void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
   MANYGPU_DEVICE void arrive_expecting(uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)

@@ -18,12 +18,6 @@ MANYGPU_DEVICE uint32_t address_in_peer(uint32_t own_address, int peer) {
   return address;
 }
 
-MANYGPU_DEVICE void arrive_at_peer(int peer, TransferBarrier& barrier) {
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(
-                   address_in_peer(barrier.address(), peer))
-               : "memory");
-}
-
 // Stores to the peer's `slot`, and counts 16 bytes on the peer's `barrier`.
 MANYGPU_DEVICE void send_to_peer(int peer, void* slot, uint4 value, TransferBarrier& barrier) {
   asm volatile(

@@ -22,6 +22,7 @@ struct Sums {
 // For targets with no matrix unit: a lane has one sum.
 struct Dot4Tile {
   static constexpr int kColumns = 8, kRows = kWaveSize / kColumns, kPackets = 1, kSums = 1;
+  static constexpr bool kSumsAreInPairs = false;
 
   static MANYGPU_DEVICE int row_of(int) { return lane_index() / kColumns; }
   static MANYGPU_DEVICE int column_of(int) { return lane_index() % kColumns; }
@@ -39,9 +40,12 @@ struct Dot4Tile {
 // Two mma.sync m16n8k32, side by side.
 struct MmaTile {
   static constexpr int kRows = 16, kColumns = 16, kPackets = 2, kSums = 8;
+  static constexpr bool kSumsAreInPairs = true;  // of neighbouring columns
 
   static MANYGPU_DEVICE int row_of(int nth) { return lane_index() / 4 + nth / 2 % 2 * 8; }
-  static MANYGPU_DEVICE int column_of(int nth) { return lane_index() % 4 * 2 + nth % 2 + nth / 4 * 8; }
+  static MANYGPU_DEVICE int column_of(int nth) {
+    return lane_index() % 4 * 2 + nth % 2 + nth / 4 * 8;
+  }
   static MANYGPU_DEVICE Slot a_slot() { return {lane_index() % 16, lane_index() / 16}; }
   static MANYGPU_DEVICE Slot b_slot() {
     return {lane_index() % 8 + lane_index() / 16 * 8, lane_index() / 8 % 2};
@@ -79,6 +83,7 @@ using IntVector = int __attribute__((ext_vector_type(kCount)));
 template <int kPacketsPerStep, int kSumsPerLane>
 struct AmdTile {
   static constexpr int kRows = 16, kColumns = 16, kPackets = kPacketsPerStep, kSums = kSumsPerLane;
+  static constexpr bool kSumsAreInPairs = false;
 
   static MANYGPU_DEVICE int row_of(int nth) { return lane_index() / 16 * kSums + nth; }
   static MANYGPU_DEVICE int column_of(int) { return lane_index() % 16; }
@@ -89,20 +94,23 @@ struct AmdTile {
 
 struct MfmaTile : AmdTile<4, 4> {
   static MANYGPU_DEVICE void multiply(Packet a_packet, Packet b_packet, Sums<kSums>& sums) {
-    [[maybe_unused]] const auto a = bit_cast<IntVector<4>>(a_packet), b = bit_cast<IntVector<4>>(b_packet);
-    auto c = bit_cast<IntVector<kSums>>(sums);
+    [[maybe_unused]] const auto a = bit_cast<IntVector<4> >(a_packet),
+                                b = bit_cast<IntVector<4> >(b_packet);
+    auto c = bit_cast<IntVector<kSums> >(sums);
 #if MANYGPU_HAS_MFMA_I8_K64
     c = __builtin_amdgcn_mfma_i32_16x16x64_i8(a, b, c, 0, 0, 0);
 #elif MANYGPU_HAS_MFMA_I8_K32
-    c = __builtin_amdgcn_mfma_i32_16x16x32_i8(bit_cast<long>(a.lo), bit_cast<long>(b.lo), c, 0, 0, 0);
-    c = __builtin_amdgcn_mfma_i32_16x16x32_i8(bit_cast<long>(a.hi), bit_cast<long>(b.hi), c, 0, 0, 0);
+    c = __builtin_amdgcn_mfma_i32_16x16x32_i8(bit_cast<long>(a.lo), bit_cast<long>(b.lo), c, 0, 0,
+                                              0);
+    c = __builtin_amdgcn_mfma_i32_16x16x32_i8(bit_cast<long>(a.hi), bit_cast<long>(b.hi), c, 0, 0,
+                                              0);
 #elif MANYGPU_HAS_MFMA_I8_K16
 #pragma unroll
     for (int i = 0; i < 4; ++i) c = __builtin_amdgcn_mfma_i32_16x16x16i8(a[i], b[i], c, 0, 0, 0);
 #else
     __builtin_trap();
 #endif
-    sums = bit_cast<Sums<kSums>>(c);
+    sums = bit_cast<Sums<kSums> >(c);
   }
 };
 
@@ -114,8 +122,9 @@ struct WmmaTile : AmdTile<MANYGPU_HAS_WMMA_GFX11 ? 1 : 2, 8> {
 
   static MANYGPU_DEVICE void multiply(Packet a_packet, Packet b_packet, Sums<kSums>& sums) {
     [[maybe_unused]] constexpr bool kSigned = true, kClamp = false;
-    [[maybe_unused]] const auto a = bit_cast<IntVector<4>>(a_packet), b = bit_cast<IntVector<4>>(b_packet);
-    auto c = bit_cast<IntVector<kSums>>(sums);
+    [[maybe_unused]] const auto a = bit_cast<IntVector<4> >(a_packet),
+                                b = bit_cast<IntVector<4> >(b_packet);
+    auto c = bit_cast<IntVector<kSums> >(sums);
 #if MANYGPU_HAS_WMMA_GFX11
     c = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(kSigned, a, kSigned, b, c, kClamp);
 #elif MANYGPU_HAS_WMMA_GFX12
@@ -124,7 +133,7 @@ struct WmmaTile : AmdTile<MANYGPU_HAS_WMMA_GFX11 ? 1 : 2, 8> {
 #else
     __builtin_trap();
 #endif
-    sums = bit_cast<Sums<kSums>>(c);
+    sums = bit_cast<Sums<kSums> >(c);
   }
 };
 

@@ -40,6 +40,10 @@ inline constexpr bool kHasDpx =
 
 #if defined(__CUDACC__)
 
+// Before 13.4, ptxas can drop a negation or misjudge a comparison when it fuses one of these
+// instructions with the next. It does not fuse across a lop3, even one that changes nothing.
+inline constexpr bool kFusesSafely = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1304;
+
 template <class T, bool kMax>
 MANYGPU_DEVICE uint32_t dpx_relu(uint32_t a, uint32_t b) {
 #define MANYGPU_DPX(lanes)                                                              \
@@ -53,22 +57,18 @@ MANYGPU_DEVICE uint32_t dpx_relu(uint32_t a, uint32_t b) {
     MANYGPU_DPX("s32");
   }
 #undef MANYGPU_DPX
+  if constexpr (!kFusesSafely) asm("lop3.b32 %0, %0, 0, 0, 0xf0;" : "+r"(a));
   return a;
 }
 
 template <class T, bool kMax>
 MANYGPU_DEVICE uint32_t dpx_relu(uint32_t a, uint32_t b, uint32_t c) {
-  // Before 13.4, ptxas can drop a negation or misjudge a comparison when it fuses two of these
-  // into one instruction. It does not fuse across a lop3, even one that changes nothing.
-  constexpr bool kFusesSafely = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1304;
   if constexpr (kFusesSafely && sizeof(T) == 4) {
     return kMax ? __vimax3_s32_relu(a, b, c) : __vimin3_s32_relu(a, b, c);
   } else if constexpr (kFusesSafely && sizeof(T) == 2) {
     return kMax ? __vimax3_s16x2_relu(a, b, c) : __vimin3_s16x2_relu(a, b, c);
   } else {
-    uint32_t first = dpx_relu<T, kMax>(a, b);
-    if constexpr (!kFusesSafely) asm("lop3.b32 %0, %0, 0, 0, 0xf0;" : "+r"(first));
-    return dpx_relu<T, kMax>(first, c);
+    return dpx_relu<T, kMax>(dpx_relu<T, kMax>(a, b), c);
   }
 }
 

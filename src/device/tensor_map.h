@@ -33,17 +33,6 @@ MANYGPU_DEVICE void load_box(void* shared, const TensorMap& map, int row, int co
       : "memory");
 }
 
-// One read fills the same spot, and counts on the same barrier, in the cluster's first `blocks`.
-MANYGPU_DEVICE void load_box_for_cluster(void* shared, const TensorMap& map, int row, int column,
-                                         TransferBarrier& barrier, int blocks) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(shared)),
-      "l"(&map), "r"(column), "r"(row), "r"(barrier.address()),
-      "h"(static_cast<uint16_t>((1 << blocks) - 1))
-      : "memory");
-}
-
 // Each thread that wrote to a box calls this before the barrier that precedes `store_box`.
 MANYGPU_DEVICE void publish_box() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -52,3 +52,22 @@ def test_products_back_to_back_are_all_exact(torch, rows, columns, depth):
     expected = product_of(a, b)
     products = [manygpu.int8_matmul(a, b) for _ in range(5)]
     assert all(torch.equal(product, expected) for product in products)
+
+
+def test_each_call_sees_the_result_of_the_one_before(torch):
+    """These kernels start before their predecessors have finished, and must wait for them."""
+    a, b = random_int8(torch, 1024, 1024), random_int8(torch, 1024, 1024).T
+
+    def chain(multiply, clip):
+        x = a
+        for _ in range(8):
+            x = multiply(x, b)
+            x = multiply(x.view(torch.int8)[:, :1024], b)
+            x = clip(x, x).view(torch.int8)[:, -1024:]
+        return x
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        got = chain(manygpu.int8_matmul, manygpu.max_relu)
+    graph.replay()
+    assert torch.equal(got, chain(product_of, lambda x, _: x.relu()))

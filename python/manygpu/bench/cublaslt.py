@@ -51,12 +51,22 @@ def algorithms(rows: int, columns: int, depth: int) -> Iterator[list[Product]]:
     with ExitStack() as stack:
         handle = _create(stack, "")
         operation = _create(stack, "MatmulDesc", _COMPUTE_INT32, _INT32)
-        _call("MatmulDescSetAttribute", operation, _TRANSPOSE_A, byref(c_int(_TRANSPOSED)), c_size_t(4))
+        _call(
+            "MatmulDescSetAttribute",
+            operation,
+            _TRANSPOSE_A,
+            byref(c_int(_TRANSPOSED)),
+            c_size_t(4),
+        )
         preference = _create(stack, "MatmulPreference")
         _call("MatmulPreferenceSetAttribute", preference, _MAX_WORKSPACE, byref(room), c_size_t(8))
         of_b, of_a, of_sums = (
             _create(stack, "MatrixLayout", kind, c_uint64(length), c_uint64(count), c_int64(length))
-            for kind, length, count in ((_INT8, depth, columns), (_INT8, depth, rows), (_INT32, columns, rows))
+            for kind, length, count in (
+                (_INT8, depth, columns),
+                (_INT8, depth, rows),
+                (_INT32, columns, rows),
+            )
         )
         suggestions, found = (_Suggestion * _SUGGESTIONS)(), c_int()
         problem = (handle, operation, of_b, of_a, of_sums, of_sums, preference)

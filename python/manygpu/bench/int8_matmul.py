@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,6 +12,7 @@ from manygpu.ops._tuning import last_variant
 from manygpu.ops.int8_matmul import int8_matmul
 
 _SHAPES = (*((size, size, size) for size in (512, 2048, 4096, 8192)), (32, 8192, 8192))
+_REST_SECONDS = 0.1
 
 Operands = list[tuple[torch.Tensor, torch.Tensor]]
 
@@ -26,6 +28,7 @@ def _operands(rows: int, columns: int, depth: int) -> Operands:
 
 
 def _time(product: cublaslt.Product, operands: Operands) -> float:
+    time.sleep(_REST_SECONDS)  # or the power limit that one product hit would slow the next
     return time_graph([partial(product, *pair) for pair in operands], launches=4)
 
 

@@ -32,7 +32,9 @@ def _figures(
     theirs = {name: time_graph([partial(peer, *inputs)]) for name, peer in peers.items()}
     time = time_graph([partial(ours, *inputs)])
     rate = (len(inputs) + 1) * _INPUT_BYTES / time
-    return {"TB/s": rate / 1e6, "% of copy": 100 * rate / ceilings.copy} | against_peers(time, theirs)
+    return {"TB/s": rate / 1e6, "% of copy": 100 * rate / ceilings.copy} | against_peers(
+        time, theirs
+    )
 
 
 def on_gpu(ceilings: Ceilings) -> Iterator[Result]:

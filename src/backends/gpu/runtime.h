@@ -11,6 +11,7 @@ struct LaunchShape {
   int threads;
   int shared_bytes = 0;
   int cluster_size = 1;
+  bool starts_early = false;  // on sm_90 and later; see device/early_launch.h
 };
 
 namespace runtime {

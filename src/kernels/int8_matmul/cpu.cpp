@@ -68,7 +68,8 @@ void run(const ManygpuInt8Matmul& job) {
   const int64_t across = ceil_div<int64_t>(job.b.count, kTileLines);
   const int64_t cost = 2 * kTileLines * (job.depth + kTileLines);
   cpu::parallel_for(down * across, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) run_tile(job, i / across * kTileLines, i % across * kTileLines);
+    for (int64_t i = begin; i < end; ++i)
+      run_tile(job, i / across * kTileLines, i % across * kTileLines);
   });
 }
 

@@ -32,16 +32,17 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 int tile_columns_for(const Queue& queue, const Product& product, const Tuning& tuning, int widest) {
-  constexpr int kNarrowest = 64, kHighest = 128;
-  const auto suits = [&](int columns) {
-    const int rows = std::min(columns, kHighest);
-    const int64_t tiles = TileOrder(product, rows, columns, tuning).count();
-    return product.a.count > rows / 2 && product.b.count > columns / 2 &&
-           100 * tiles >= int64_t{tuning.busy_percent} * queue.device().compute_units;
-  };
-  int columns = std::min(widest, tuning.widest_tile);
-  while (columns > kNarrowest && !suits(columns)) columns /= 2;
-  return queue.knob("tile_columns", columns);
+  int best = 0;
+  int64_t least_cost = INT64_MAX;
+  for (int i = 0; i < std::ssize(kTileColumns) && kTileColumns[i] <= widest; ++i) {
+    const TileOrder order(product, std::min(kTileColumns[i], 128), kTileColumns[i], tuning);
+    const int64_t cost =
+        tuning.tile_costs[i] * ceil_div<int64_t>(order.count(), queue.device().compute_units);
+    if (cost >= least_cost) continue;
+    best = kTileColumns[i];
+    least_cost = cost;
+  }
+  return queue.knob("tile_columns", best);
 }
 
 namespace {
@@ -59,7 +60,8 @@ Lines packed(const Queue& queue, const ManygpuInt8Lines& lines, int depth) {
     return {reinterpret_cast<const Packet*>(lines.data), lines.count, pitch};
   }
   Packet* copy = queue.scratch<Packet>(lines.count * packets);
-  const int64_t blocks = ceil_div<int64_t>(lines.count, kPackLines) * ceil_div(packets, kPackPackets);
+  const int64_t blocks =
+      ceil_div<int64_t>(lines.count, kPackLines) * ceil_div(packets, kPackPackets);
   const bool lanes_cross_lines = std::abs(lines.line_stride) < std::abs(lines.depth_stride);
   launch_blocks<int8_matmul_pack>(queue, blocks, lines, depth, copy, lanes_cross_lines);
   return {copy, lines.count, packets};

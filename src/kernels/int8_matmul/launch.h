@@ -53,16 +53,19 @@ struct TileOrder {
   uint32_t down, across, band;
 };
 
-// Launches `blocks`, in as many grids as that takes. The kernel's last parameter is its first block.
-template <auto kKernel, class... Arguments>
+// Launches `blocks`, in as many grids as that takes. The kernel's last parameter is its first
+// block.
+template <auto kKernel, int kSharedBytes = 0, class... Arguments>
 void launch_blocks(const Queue& queue, int64_t blocks, const Arguments&... arguments) {
   for (int64_t first = 0; first < blocks; first += Queue::kMaxBlocks) {
-    const LaunchShape shape{.blocks = std::min(Queue::kMaxBlocks, blocks - first), .threads = kThreads};
+    const LaunchShape shape{.blocks = std::min(Queue::kMaxBlocks, blocks - first),
+                            .threads = kThreads,
+                            .shared_bytes = kSharedBytes};
     queue.launch<kKernel>(shape, arguments..., first);
   }
 }
 
-// The width of the widest tile that keeps the GPU busy. Tiles are square, but at most 128 high.
+// The width of the tile, up to `widest`, with which the busiest compute unit finishes first.
 int tile_columns_for(const Queue& queue, const Product& product, const Tuning& tuning, int widest);
 
 void run_skinny(const Queue& queue, const Product& product);

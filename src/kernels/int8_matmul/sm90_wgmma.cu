@@ -1,28 +1,28 @@
 // Hopper. Each block stays resident and takes tile after tile: one thread keeps the copy engine
-// filling a ring of stages, and warpgroups multiply them. The blocks of a cluster take tiles one
-// above the other, and each reads its part of their common columns of B for all.
+// filling a ring of stages, and warpgroups multiply them. Sharing B across a cluster of two
+// blocks measured no faster on an H200.
 #include "backends/cuda/tensor_map.h"
-#include "device/cluster.h"
+#include "device/early_launch.h"
 #include "device/wgmma.h"
 #include "kernels/int8_matmul/sm90_writer.h"
 
 namespace manygpu::int8_matmul {
 
-constexpr int kMaxStages = 16;
+constexpr int kMaxStages = 8;
 constexpr int kWarpsPerGroup = kWarpgroupThreads / kWaveSize;
 
 struct Plan {
   TensorMap a, b;
   Destination destination;
-  TileOrder order;  // of whole clusters' tiles
-  int steps;        // along K, of one line of a box each
+  TileOrder order;
+  int steps;  // along K, of one line of a box each
+  int step_bytes;
   int stages;
-  int cluster_size;
 };
 
 struct Barriers {
   TransferBarrier filled[kMaxStages];
-  TransferBarrier emptied[kMaxStages];  // by every warp of the cluster
+  TransferBarrier emptied[kMaxStages];  // by every warp that multiplies
 };
 
 // Shared memory holds the stages, then the writers' boxes, then the barriers.
@@ -54,36 +54,26 @@ struct RingPosition {
 // Calls `visit(first_row, first_column)` for each of this block's tiles.
 template <class S, class Visit>
 MANYGPU_DEVICE void for_each_tile(const Plan& plan, Visit visit) {
-  const uint32_t clusters = __clusterGridDimInClusters().x;
-  for (uint32_t i = __clusterIdx().x; i < plan.order.count(); i += clusters) {
+  for (uint32_t i = blockIdx.x; i < plan.order.count(); i += gridDim.x) {
     const TileOrder::Position tile = plan.order.at(i);
-    visit((tile.down * plan.cluster_size + __clusterRelativeBlockRank()) * S::kRows,
-          tile.across * S::kColumns);
+    visit(tile.down * S::kRows, tile.across * S::kColumns);
   }
 }
 
 template <class S>
 MANYGPU_DEVICE void produce(const Plan& plan, char* stages, Barriers& barriers) {
-  const int own_columns = __clusterRelativeBlockRank() * (S::kColumns / plan.cluster_size);
   RingPosition ring;
   for_each_tile<S>(plan, [&](int row, int column) {
 #pragma unroll 1
-    for (int k = 0; k < plan.steps * kBoxLineBytes; k += kBoxLineBytes, ring.advance(plan.stages)) {
-      char* a = stages + ring.stage * S::kStageBytes;
-      char* b = a + S::kBytesOfA + own_columns * kBoxLineBytes;
+    for (int step = 0; step < plan.steps; ++step, ring.advance(plan.stages)) {
+      char* stage = stages + ring.stage * S::kStageBytes;
       TransferBarrier& filled = barriers.filled[ring.stage];
       barriers.emptied[ring.stage].wait(ring.lap ^ 1);
-      filled.arrive_expecting(S::kStageBytes);
-      load_box(a, plan.a, row, k, filled);
-      plan.cluster_size == 1
-          ? load_box(b, plan.b, column, k, filled)
-          : load_box_for_cluster(b, plan.b, column + own_columns, k, filled, plan.cluster_size);
+      filled.arrive_expecting(plan.step_bytes);
+      load_box(stage, plan.a, row, step * kBoxLineBytes, filled);
+      load_box(stage + S::kBytesOfA, plan.b, column, step * kBoxLineBytes, filled);
     }
   });
-  // The block must outlast its peers' arrivals at its barriers.
-  for (int i = 0; plan.cluster_size > 1 && i < plan.stages; ++i, ring.advance(plan.stages)) {
-    barriers.emptied[ring.stage].wait(ring.lap ^ 1);
-  }
 }
 
 template <class S>
@@ -106,7 +96,7 @@ MANYGPU_DEVICE void consume(const Plan& plan, char* stages, Barriers& barriers, 
       wgmma(sums, a + k / 16, b + k / 16, step > 0 || k > 0);
     }
     wgmma_finish(sums);
-    if (lane_index() < plan.cluster_size) arrive_at_peer(lane_index(), barriers.emptied[ring.stage]);
+    if (lane_index() == 0) barriers.emptied[ring.stage].arrive();
     ring.advance(plan.stages);
   };
   const auto write_held = [&](int chunk) {
@@ -127,7 +117,8 @@ MANYGPU_DEVICE void consume(const Plan& plan, char* stages, Barriers& barriers, 
       writer.write(sums + chunk * kChunkSums, held_row, column + chunk * kChunkColumns);
     }
 #pragma unroll
-    for (int i = 0; i < S::kHeldChunks * kChunkSums; ++i) held[i] = sums[kPromptChunks * kChunkSums + i];
+    for (int i = 0; i < S::kHeldChunks * kChunkSums; ++i)
+      held[i] = sums[kPromptChunks * kChunkSums + i];
   });
 #pragma unroll
   for (int chunk = 0; chunk < S::kHeldChunks; ++chunk) write_held(chunk);
@@ -143,17 +134,16 @@ __global__ void __launch_bounds__(S::kThreads, 1) int8_matmul_wgmma(MANYGPU_IN_P
   if (threadIdx.x == S::kWarps * kWaveSize) {
     prefetch(plan.a);
     prefetch(plan.b);
+    if (plan.destination.is_mapped) prefetch(plan.destination.map);
   }
   if (threadIdx.x < plan.stages) {
     barriers.filled[threadIdx.x].init(1);
-    barriers.emptied[threadIdx.x].init(S::kWarps * plan.cluster_size);
+    barriers.emptied[threadIdx.x].init(S::kWarps);
     TransferBarrier::publish();
   }
   __syncthreads();
-  if (plan.cluster_size > 1) {
-    announce_to_cluster();
-    wait_for_cluster();
-  }
+  wait_for_previous_kernel();
+  let_next_kernel_start();
 
   if (warp >= S::kWarps) {
     if constexpr (S::kGroups == 2) shrink_registers<40>();
@@ -176,10 +166,11 @@ void map_lines(TensorMap& map, const Lines& lines, int packets, int box_rows) {
 }
 
 Destination destination_of(const Product& product) {
-  Destination to{.is_mapped = is_packet_aligned(product.sums) && product.b.count % kPerPacket<int32_t> == 0,
-                 .sums = product.sums,
-                 .rows = static_cast<int>(product.a.count),
-                 .columns = static_cast<int>(product.b.count)};
+  Destination to{
+      .is_mapped = is_packet_aligned(product.sums) && product.b.count % kPerPacket<int32_t> == 0,
+      .sums = product.sums,
+      .rows = static_cast<int>(product.a.count),
+      .columns = static_cast<int>(product.b.count)};
   if (!to.is_mapped) return to;
   runtime::encode_tensor_map(&to.map, {.data = to.sums,
                                        .element_bytes = sizeof(int32_t),
@@ -193,22 +184,26 @@ Destination destination_of(const Product& product) {
 template <class S>
 void launch(const Queue& queue, const Product& product, const Tuning& tuning) {
   const Device& device = queue.device();
-  const bool pairs_up = S::kGroups == 2 && ceil_div<int64_t>(product.a.count, S::kRows) % 2 == 0;
-  const int cluster_size = std::clamp<int64_t>(queue.knob("cluster_size", pairs_up ? 2 : 1), 1, 2);
+  const TileOrder order(product, S::kRows, S::kColumns, tuning);
+  const uint32_t blocks = std::min<uint32_t>(order.count(), device.compute_units);
+  const int steps = ceil_div(product.packets * kPerPacket<int8_t>, kBoxLineBytes);
   const int room = std::min(kMaxStages, (device.shared_memory - S::kOtherBytes) / S::kStageBytes);
+  const int stages = std::min<int64_t>(room, int64_t{steps} * ceil_div(order.count(), blocks));
+  // Filling lines with zeros is slower than reading them, so the box ends where A does. The sums
+  // of the lines that are left as they were are never stored.
+  const int rows_read = std::min<int64_t>(S::kRows, product.a.count);
   Plan plan{.destination = destination_of(product),
-            .order = TileOrder(product, S::kRows * cluster_size, S::kColumns, tuning),
-            .steps = ceil_div(product.packets * kPerPacket<int8_t>, kBoxLineBytes),
-            .stages = static_cast<int>(std::clamp<int64_t>(queue.knob("stages", room), 1, room)),
-            .cluster_size = cluster_size};
-  if (!queue.knob("mapped", 1)) plan.destination.is_mapped = false;
-  map_lines(plan.a, product.a, product.packets, S::kRows);
-  map_lines(plan.b, product.b, product.packets, S::kColumns / cluster_size);
-  const int64_t clusters = std::min<int64_t>(plan.order.count(), queue.knob("units", device.compute_units) / cluster_size);
-  queue.launch<int8_matmul_wgmma<S>>({.blocks = clusters * cluster_size,
+            .order = order,
+            .steps = steps,
+            .step_bytes = (rows_read + S::kColumns) * kBoxLineBytes,
+            .stages = stages};
+  map_lines(plan.a, product.a, product.packets, rows_read);
+  map_lines(plan.b, product.b, product.packets, S::kColumns);
+  queue.launch<int8_matmul_wgmma<S>>({.blocks = blocks,
                                       .threads = S::kThreads,
-                                      .shared_bytes = plan.stages * S::kStageBytes + S::kOtherBytes,
-                                      .cluster_size = cluster_size},
+                                      .shared_bytes = stages * S::kStageBytes + S::kOtherBytes,
+
+                                      .starts_early = true},
                                      plan);
 }
 
@@ -223,11 +218,8 @@ bool supports_wgmma(const Device& device, const Product& product) {
 void run_wgmma(const Queue& queue, const Product& product, const Tuning& tuning) {
   queue.name_variant("wgmma");
   const int columns = tile_columns_for(queue, product, tuning, 256);
-  const int held = queue.knob("held", 4);
-  if (columns >= 256 && held == 0) return launch<Shape<2, 256, 0>>(queue, product, tuning);
-  if (columns >= 256 && held == 5) return launch<Shape<2, 256, 5>>(queue, product, tuning);
-  if (columns >= 256) return launch<Shape<2, 256, 4>>(queue, product, tuning);
-  if (columns >= 128) return launch<Shape<2, 128, 0>>(queue, product, tuning);
+  if (columns >= 256) return launch<Shape<2, 256, 5>>(queue, product, tuning);
+  if (columns >= 128) return launch<Shape<2, 128, 2>>(queue, product, tuning);
   launch<Shape<1, 64, 0>>(queue, product, tuning);
 }
 

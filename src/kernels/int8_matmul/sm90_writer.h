@@ -38,7 +38,9 @@ class Writer {
 
  private:
   static MANYGPU_DEVICE int row_of(int nth) { return lane_index() / 4 + nth / 2 % 2 * 8; }
-  static MANYGPU_DEVICE int column_of(int nth) { return nth / 4 * 8 + lane_index() % 4 * 2 + nth % 2; }
+  static MANYGPU_DEVICE int column_of(int nth) {
+    return nth / 4 * 8 + lane_index() % 4 * 2 + nth % 2;
+  }
 
   MANYGPU_DEVICE void write_box(const int* sums, int first_row, int first_column) {
     char* box = shared_ + side_ * kChunkBytes;
@@ -59,7 +61,8 @@ class Writer {
 #pragma unroll
     for (int nth = 0; nth < kChunkSums; ++nth) {
       const int row = first_row + row_of(nth), column = first_column + column_of(nth);
-      if (row < to_.rows && column < to_.columns) to_.sums[int64_t{row} * to_.columns + column] = sums[nth];
+      if (row < to_.rows && column < to_.columns)
+        to_.sums[int64_t{row} * to_.columns + column] = sums[nth];
     }
   }
 

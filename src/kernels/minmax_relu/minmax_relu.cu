@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/gpu/queue.h"
+#include "device/early_launch.h"
 #include "device/packed_minmax.h"
 #include "device/packet.h"
 #include "kernels/minmax_relu/element.h"
@@ -29,9 +30,11 @@ MANYGPU_DEVICE Packet packet_of(Inputs... inputs) {
 
 template <class T, bool kMax, int kInputs>
 __global__ void __launch_bounds__(kMaxThreads)
-    minmax_relu_packets(const Packet* __restrict__ a, const Packet* __restrict__ b,
-                        const Packet* __restrict__ c, Packet* __restrict__ result, uint32_t count) {
+    minmax_relu_packets(const Packet* a, const Packet* b, const Packet* c, Packet* result,
+                        uint32_t count) {
   const uint32_t i = blockIdx.x * blockDim.x + threadIdx.x;
+  wait_for_previous_kernel();
+  let_next_kernel_start();
   if (i >= count) return;
   if constexpr (kInputs == 2) result[i] = packet_of<T, kMax>(a[i], b[i]);
   if constexpr (kInputs == 3) result[i] = packet_of<T, kMax>(a[i], b[i], c[i]);
@@ -40,12 +43,13 @@ __global__ void __launch_bounds__(kMaxThreads)
 __global__ void __launch_bounds__(kMaxThreads)
     minmax_relu_elements(MANYGPU_IN_PLACE Job job, int64_t first) {
   const int64_t step = int64_t{gridDim.x} * blockDim.x;
-  for (int64_t i = first + int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < job.count; i += step) {
+  for (int64_t i = first + int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < job.count;
+       i += step) {
     const Offsets offsets = offsets_at(job.layout, i);
     with_integer_type(job.type, [&]<class T>(T) {
-      static_cast<T*>(job.result)[i] = relu_of(job.extreme, static_cast<const T*>(job.a)[offsets.of[0]],
-                                               static_cast<const T*>(job.b)[offsets.of[1]],
-                                               static_cast<const T*>(job.c)[offsets.of[2]]);
+      static_cast<T*>(job.result)[i] = relu_of(
+          job.extreme, static_cast<const T*>(job.a)[offsets.of[0]],
+          static_cast<const T*>(job.b)[offsets.of[1]], static_cast<const T*>(job.c)[offsets.of[2]]);
     });
   }
 }
@@ -62,13 +66,16 @@ bool supports_packets(const Job& job) {
 
 template <auto kKernel>
 void launch_packets(const Queue& queue, const Job& job, int64_t packets, int threads) {
+  const bool starts_early = queue.device().has(arch::capability::cluster);  // both came in sm_90
   const int64_t packets_per_grid = Queue::kMaxBlocks * threads;
   for (int64_t first = 0; first < packets; first += packets_per_grid) {
     const int64_t count = std::min(packets_per_grid, packets - first);
     const auto from = [&](const void* data) {
       return data ? static_cast<const Packet*>(data) + first : nullptr;
     };
-    queue.launch<kKernel>({.blocks = ceil_div<int64_t>(count, threads), .threads = threads},
+    queue.launch<kKernel>({.blocks = ceil_div<int64_t>(count, threads),
+                           .threads = threads,
+                           .starts_early = starts_early},
                           from(job.a), from(job.b), from(job.c),
                           static_cast<Packet*>(job.result) + first, count);
   }
@@ -90,8 +97,7 @@ void run_elements(const Queue& queue, const Job& job, int64_t first, int threads
 
 template <class T>
 void run(const Queue& queue, const Job& job) {
-  const int threads = std::clamp<int64_t>(
-      queue.knob("threads", threads_per_block(queue.device().family)), 1, kMaxThreads);
+  const int threads = threads_per_block(queue.device().family);
   const int64_t packets = supports_packets(job) ? job.count / kPerPacket<T> : 0;
   queue.name_variant(packets > 0 ? "packets" : "elements");
   job.extreme == MANYGPU_MAXIMUM ? run_packets<T, true>(queue, job, packets, threads)
@@ -105,6 +111,7 @@ void run(const Queue& queue, const Job& job) {
 ManygpuStatus manygpu_minmax_relu(ManygpuCall* call, const ManygpuMinmaxRelu* job) {
   using namespace manygpu;
   return run_on_gpu(call, [&](const Queue& queue) {
-    minmax_relu::with_integer_type(job->type, [&]<class T>(T) { minmax_relu::run<T>(queue, *job); });
+    minmax_relu::with_integer_type(job->type,
+                                   [&]<class T>(T) { minmax_relu::run<T>(queue, *job); });
   });
 }

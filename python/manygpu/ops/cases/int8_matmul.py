@@ -25,13 +25,7 @@ _VARIANTS: dict[str, tuple[tuple[str, ...], dict[str, Knobs]]] = {
     "mma": (("mma",), {name: {"processor": "sm_80", **knobs} for name, knobs in _TILES.items()}),
     "mfma": (("mfma",), _TILES),
     "wmma": (("wmma",), _TILES),
-    "wgmma": (
-        ("wgmma",),
-        {
-            f"{width}-cluster-{size}": {"tile_columns": width, "cluster_size": size}
-            for width, size in product((64, 128, 256), (1, 2))
-        },
-    ),
+    "wgmma": (("wgmma",), {**_TILES, "256": {"tile_columns": 256}}),
 }
 
 
@@ -99,10 +93,14 @@ def _forced_cases() -> Iterator[Case]:
     for variant, (requires, kernels) in _VARIANTS.items():
         for name, knobs in kernels.items():
             run = partial(_variant, variant=variant, knobs={"band_rows": 256, **knobs})
-            yield Case(f"{variant}-{name}", partial(run, shapes=[(133, 130, 144)]), "small", requires)
+            yield Case(
+                f"{variant}-{name}", partial(run, shapes=[(133, 130, 144)]), "small", requires
+            )
             # More tiles than a GPU has room for, with rows that are aligned and rows that are not.
-            shapes = [(2950, 3100, 784), (2100, 4099, 48), (5, 8, 16)]
-            yield Case(f"{variant}-{name}-many-tiles", partial(run, shapes=shapes), "medium", requires)
+            shapes = [(2950, 3100, 784), (2100, 4099, 48), (77, 900, 4000), (5, 8, 16)]
+            yield Case(
+                f"{variant}-{name}-many-tiles", partial(run, shapes=shapes), "medium", requires
+            )
     skinny = partial(_variant, variant="skinny", knobs={"skinny_rows": 8})
     yield Case("skinny", partial(skinny, shapes=[(1, 9, 4112), (3, 5, 16), (7, 3, 1040)]))
 

@@ -17,7 +17,9 @@ _PACKET_BYTES = 16
 def check(place: Place, inputs: Sequence[Integers], offsets: Sequence[int] = (0, 0, 0)) -> None:
     """Both operations, on the first two inputs and on all three."""
     arrays = [place.upload(x, offset=offset) for x, offset in zip(inputs, offsets, strict=True)]
-    for (operation, pick), count in product([(max_relu, np.maximum), (min_relu, np.minimum)], (2, 3)):
+    for (operation, pick), count in product(
+        [(max_relu, np.maximum), (min_relu, np.minimum)], (2, 3)
+    ):
         expected = np.maximum(reduce(pick, inputs[:count]), np.zeros_like(inputs[0]))
         assert_exact(place.download(operation(*arrays[:count])), np.asarray(expected))
 
