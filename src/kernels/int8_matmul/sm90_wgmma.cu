@@ -202,7 +202,6 @@ void launch(const Queue& queue, const Product& product, const Tuning& tuning) {
   queue.launch<int8_matmul_wgmma<S>>({.blocks = blocks,
                                       .threads = S::kThreads,
                                       .shared_bytes = stages * S::kStageBytes + S::kOtherBytes,
-
                                       .starts_early = true},
                                      plan);
 }

@@ -36,8 +36,9 @@ class Courier {
   Packet held_[Shared::kCopies];
 };
 
+// Without the 1, ptxas would spill to fit more blocks on a multiprocessor.
 template <class Tile, int kLines>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     int8_matmul_tiled(Product product, TileOrder order, int64_t first_tile) {
   constexpr int kPackets = 512 / kLines;  // 32 KiB in all, so two blocks fit a compute unit
   using Shared = Stretch<kLines, kPackets>;

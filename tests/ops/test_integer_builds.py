@@ -1,0 +1,41 @@
+"""The integer operations on targets and toolkits outside the default matrix.
+
+A build fails unless its instruction checks and its smoke tests pass.
+"""
+
+import json
+import shutil
+
+import pytest
+
+import manygpu
+from manygpu.builder.sources import project_files
+from support.projects import CHECKOUT, Project
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name in project_files(CHECKOUT):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(CHECKOUT / name, tmp_path / name)
+    return Project(tmp_path)
+
+
+def evidence(project):
+    (report,) = (project.folder / "dist").glob("report*.json")
+    return {row["target"]: row["evidence"] for row in json.loads(report.read_bytes())["targets"]}
+
+
+def test_gfx1010_has_scalar_dot_products_and_sm_107f_has_s8x4(project):
+    project.build("--targets", "gfx1010 sm_107f")
+    assert evidence(project)["gfx1010"] == "emulated"
+    assert evidence(project)["sm_107f"] in ("inspected", "ran")
+
+
+def test_cuda_13_0_fuses_no_minimum_or_maximum(project):
+    with project.edited("pyproject.toml", 'toolchain = "cuda-13.4"', 'toolchain = "cuda-13.0"'):
+        project.build("--targets", "sm_90a")
+    has_hopper = any(device.target.family == "hopper" for device in manygpu.devices())
+    assert evidence(project) == {"sm_90a": "ran" if has_hopper else "inspected"}
