@@ -1,9 +1,10 @@
-"""Bad arguments of the integer operations get an error that names them."""
+"""The integer operations take any framework's arrays, and refuse a wrong type or shape by name."""
 
 import numpy as np
 import pytest
 
 import manygpu
+from support.frameworks import FRAMEWORKS, framework_named
 
 A = np.ones((2, 3), np.int8)
 TOO_DEEP = np.ones((1, 131072), np.int8)
@@ -43,3 +44,18 @@ def test_int8_matmul_refuses(a, b, error, message):
 def test_minmax_relu_refuses(operation, inputs, error, message):
     with pytest.raises(error, match=message):
         getattr(manygpu, operation)(*inputs)
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_results_are_of_the_kind_that_came_in(name):
+    framework = framework_named(name)
+    a = framework.upload(np.array([[1, -2], [3, 4]]), "int8")
+    b = framework.upload(np.array([[100, -128], [-100, 2]]), "int8")
+    for operation, expected in (
+        (manygpu.int8_matmul, [[300, -132], [-100, -376]]),
+        (manygpu.max_relu, [[100, 0], [3, 4]]),
+        (manygpu.min_relu, [[1, 0], [0, 2]]),
+    ):
+        result = operation(a, b)
+        assert (type(result), str(result.device)) == (type(a), str(a.device))
+        assert framework.download(result).tolist() == expected

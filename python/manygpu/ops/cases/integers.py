@@ -15,7 +15,7 @@ def random_integers(shape: int | tuple[int, ...], dtype: str = "int8", seed: int
     """Over the whole range of the type."""
     limits = np.iinfo(dtype)
     random = np.random.default_rng(seed)
-    values: Integers = random.integers(limits.min, limits.max, shape, dtype, endpoint=True)  # type: ignore[call-overload]
+    values: Integers = random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
     return values
 
 
