@@ -16,6 +16,7 @@ from manygpu.verify.audit import AuditRow
 from manygpu.verify.instructions import check_instructions
 from manygpu.verify.instructions.declarations import FILE_NAME
 from manygpu.verify.report import Report
+from manygpu.verify.repro_advice import advice_for_checks, advice_for_smoke
 from manygpu.verify.smoke import SmokeResult, run_smoke
 from manygpu.verify.smoke.record import record
 
@@ -65,7 +66,8 @@ def _check_instructions(workspace: Workspace, report: Report, wheel: Path) -> No
     stamp = Stamp(wheel.parent.with_suffix(".instructions.json"), key)
     if not stamp.recall():
         results = check_instructions(wheel, source, workspace.progress)
-        require_none(results.problems, wheel, "its instruction checks")
+        advice = advice_for_checks(results.failed, wheel, workspace.project)
+        require_none([*results.problems, *advice], wheel, "its instruction checks")
         stamp.remember(True)
 
 
@@ -88,6 +90,7 @@ def _smoke(workspace: Workspace, module: str, wheel: Wheel, *, emulate: bool) ->
     python = ensure_venv(folder, base, ["numpy"], progress, wheel=wheel.path)
     results = run_smoke(python, module, target=None, emulate=emulate, progress=progress)
     failures = [f"{each.target}: {each.detail}" for each in results if each.status == "failed"]
+    failures += advice_for_smoke(results, module, wheel.path)
     require_none(failures, wheel.path, "its emulated smoke test" if emulate else "its smoke test")
     return results
 

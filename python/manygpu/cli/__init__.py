@@ -19,6 +19,7 @@ _COMMANDS = {
     "doctor": "hold this machine's GPUs, driver and runtimes against what is installed",
     "smoke": "run every kernel against its reference",
     "bench": "time the kernels beside the card's ceilings and their peers",
+    "repro": "reproduce a hardware or compiler bug in a container",
 }
 
 

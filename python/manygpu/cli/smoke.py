@@ -11,6 +11,7 @@ from manygpu.builder.matrix import load_matrix
 from manygpu.cli.output import print_json, print_line, print_progress, print_table
 from manygpu.errors import BadInputError, CannotRunError, CheckFailedError
 from manygpu.verify.report import editing_report, read_report
+from manygpu.verify.repro_advice import advice_for_smoke
 from manygpu.verify.smoke import SmokeResult, run_smoke
 from manygpu.verify.smoke.record import installed_hashes, record, require_same_wheel
 
@@ -47,6 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
                 record(report, results)
     finally:
         _print(results, as_json=arguments.json)
+    sys.stdout.flush()
+    for line in advice_for_smoke(results, module):
+        print_progress(line)
     statuses = {result.status for result in results}
     if "failed" in statuses:
         return CheckFailedError.exit_status

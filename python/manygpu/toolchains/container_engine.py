@@ -32,8 +32,8 @@ class ContainerEngine(Engine):
         require_supported_host()
         self.name = client.name
         self.reason = f"{client.name} {client.version} runs containers here"
-        self._client = client
-        self._images = Images(client, progress)
+        self.client = client
+        self.images = Images(client, progress)
         self._local = LocalEngine("the toolkit is on this host")
         self._check_mounts(progress)
 
@@ -42,7 +42,7 @@ class ContainerEngine(Engine):
             return self._local.prepare(toolchain, progress)
         if toolchain.image:
             return self._users_image(toolchain, toolchain.image, progress)
-        image = self._images.toolchain(toolchain, progress)
+        image = self.images.toolchain(toolchain, progress)
         toolkit = pinned_toolkit(toolchain, component_named(toolchain.name).home)
         return toolkit.added_to(self._environment(image), component_named("host").home, image)
 
@@ -50,12 +50,12 @@ class ContainerEngine(Engine):
         return self._local.host_environment(progress)
 
     def wheel_image(self, python: tuple[int, int], progress: Progress) -> str:
-        return self._images.manylinux(python, progress)
+        return self.images.manylinux(python, progress)
 
     def cibuildwheel_environment(self) -> dict[str, str]:
         # cibuildwheel leaves its container behind when it is killed.
-        atexit.register(self._client.remove_containers, self._client.label)
-        options = shlex.join([*network_options(), f"--label={self._client.label}"])
+        atexit.register(self.client.remove_containers, self.client.label)
+        options = shlex.join([*network_options(), f"--label={self.client.label}"])
         engine = f"{self.name}; disable_host_mount: true; create_args: {options}"
         index = index_variables()
         return {
@@ -65,16 +65,16 @@ class ContainerEngine(Engine):
         }
 
     def _environment(self, image: str) -> ContainerEnvironment:
-        return ContainerEnvironment(identity=digest_of(image), client=self._client, image=image)
+        return ContainerEnvironment(identity=digest_of(image), client=self.client, image=image)
 
     def _users_image(self, toolchain: Toolchain, image: str, progress: Progress) -> Environment:
         """The image supplies the GPU compiler. gcc, CMake, Ninja and ccache are mounted into it."""
-        image_id = self._client.image_id(image, progress)
+        image_id = self.client.image_id(image, progress)
         folder = unpacked(component_named("host"), progress)
         as_user = replace(
             self._environment(image),
             tool_mounts=(Mount(folder),),
-            variables={"PATH": f"{folder / 'commands'}:{self._client.search_path(image)}"},
+            variables={"PATH": f"{folder / 'commands'}:{self.client.search_path(image)}"},
         )
         for environment in (as_user, replace(as_user, as_root=True)):
             if found := find_toolkit(toolchain, environment):
@@ -83,7 +83,7 @@ class ContainerEngine(Engine):
 
     def _check_mounts(self, progress: Progress) -> None:
         """A daemon can answer and still be on another machine, or unable to start a container."""
-        image = self._images.base(progress)
+        image = self.images.base(progress)
         lines: list[str] = []
         with (
             locked(f"{self.name}-check", progress),

@@ -21,7 +21,7 @@ from manygpu.toolchains.store import unpacked
 
 BASE_SETTING = "MANYGPU_BASE_IMAGE"
 
-_DEBIAN_IMAGE = "debian:bookworm-slim"
+DEBIAN_IMAGE = "debian:bookworm-slim"
 _ABI3_PYTHON = (3, 12)
 
 
@@ -54,8 +54,16 @@ class Images:
         return self._built(self._base, progress)
 
     def toolchain(self, toolchain: Toolchain, progress: Progress) -> str:
-        kind = "cuda" if toolchain.cuda else "rocm"
-        return self._built(_layer(self._host(), kind, toolchain.name), progress)
+        return self._built(self._pinned(toolchain), progress)
+
+    def repro(self, toolchain: Toolchain, components: Sequence[str], progress: Progress) -> str:
+        """A pinned toolchain's image, or the user's, with these components on top."""
+        image = (
+            self._foreign(toolchain.image, progress) if toolchain.image else self._pinned(toolchain)
+        )
+        for name in components:
+            image = _layer(image, "repro", name, "repro")
+        return self._built(image, progress)
 
     def manylinux(self, python: tuple[int, int], progress: Progress) -> str:
         abi3 = _layer(self._host(), "python", _python_component(_ABI3_PYTHON))
@@ -67,6 +75,18 @@ class Images:
 
     def _host(self) -> Image:
         return _layer(self._base, "host", "host")
+
+    def _pinned(self, toolchain: Toolchain) -> Image:
+        return _layer(self._host(), "cuda" if toolchain.cuda else "rocm", toolchain.name)
+
+    def _foreign(self, name: str, progress: Progress) -> Image:
+        image_id = self._client.image_id(name, progress)
+        if self._client.inspect(name, "{{len .Config.OnBuild}}") not in (None, "0"):
+            raise BadInputError(
+                f"The image {name!r} has ONBUILD steps, which would run outside the sandbox; "
+                "name an image without them."
+            )
+        return Image(name, image_id)
 
     def _built(self, image: Image, progress: Progress) -> str:
         if image.component is None or image.dockerfile is None or self._is_present(image):
@@ -98,7 +118,7 @@ def _choose_base(client: Client, progress: Progress) -> Image:
     named = os.environ.get(BASE_SETTING)
     if not named and debian_mirrors():
         return _layer(None, "base", "base")
-    name = checked_image_name(named or _DEBIAN_IMAGE)
+    name = checked_image_name(named or DEBIAN_IMAGE)
     return Image(name, client.image_id(name, progress))
 
 

@@ -38,10 +38,20 @@ class Toolkit:
             clang_major=self.clang_major,
         )
 
+    def command(self, host: Path | None) -> list[str]:
+        """The compiler with its flags. With no `host`, it uses the system's C++ compiler."""
+        if host is None:
+            return [
+                str(self.compiler),
+                *([] if self.cuda_version else [f"--rocm-path={self.root}"]),
+            ]
+        flags = [f"-ccbin={_tool(host, 'g++')}"] if self.cuda_version else self._hip_flags(host)
+        return [str(self.compiler), *flags]
+
     def _cuda(self, host: Path) -> dict[str, object]:
         return {"CUDA_COMPILER": self.compiler, "CUDA_HOST_COMPILER": _tool(host, "g++")}
 
-    def _hip(self, host: Path) -> dict[str, object]:
+    def _hip_flags(self, host: Path) -> list[str]:
         flags = [
             f"--rocm-path={self.root}",
             f"--target={_TRIPLE}",
@@ -53,11 +63,14 @@ class Toolkit:
         ]
         if self.device_libraries:
             flags.append(f"--rocm-device-lib-path={self.device_libraries}")
+        return flags
+
+    def _hip(self, host: Path) -> dict[str, object]:
         return {
             "HIP_COMPILER": self.compiler,
             "HIP_PLATFORM": "amd",
             "HIP_COMPILER_ROCM_ROOT": self.root,
-            "HIP_FLAGS": shlex.join(flags),
+            "HIP_FLAGS": shlex.join(self._hip_flags(host)),
             # Debian's HIP keeps its CMake files in a folder of this name.
             "LIBRARY_ARCHITECTURE": "x86_64-linux-gnu",
         }

@@ -31,9 +31,12 @@ class InstructionResults:
     problems: list[str]  # empty means pass
     unchecked: list[str]  # folders that have kernels and no checks.toml
     applied: dict[tuple[str, str], int]  # how many checks each (library, target) was held to
+    failed: list[str]  # the targets that have problems
 
 
-def check_instructions(wheel: Path, project_dir: Path, progress: Progress) -> InstructionResults:
+def check_instructions(
+    wheel: Path, project_dir: Path, progress: Progress, *, only: Target | None = None
+) -> InstructionResults:
     libraries = list(_libraries(wheel))
     sources = [source for manifest, _ in libraries for source in manifest.sources]
     checks = {
@@ -45,6 +48,7 @@ def check_instructions(wheel: Path, project_dir: Path, progress: Progress) -> In
     for folder in unchecked:
         progress(f"{folder} has kernels and no {FILE_NAME}, so their instructions go unchecked")
     jobs = [(manifest, name, code) for manifest, code in libraries for name in manifest.targets]
+    jobs = [job for job in jobs if only is None or job[1] == str(only)]
     if checks:
         progress(f"Checking the instructions of {len(jobs)} targets")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -58,6 +62,7 @@ def check_instructions(wheel: Path, project_dir: Path, progress: Progress) -> In
         problems=[problem for _, problems in outcomes for problem in problems],
         unchecked=unchecked,
         applied={key: count for key, (count, _) in zip(keys, outcomes, strict=True)},
+        failed=[name for (_, name), (_, found) in zip(keys, outcomes, strict=True) if found],
     )
 
 

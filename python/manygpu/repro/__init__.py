@@ -1,0 +1,1 @@
+"""Cases that reproduce hardware and compiler bugs, and the images that run them."""

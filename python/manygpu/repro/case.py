@@ -1,0 +1,163 @@
+"""A case: a folder with a case.toml. Whoever wrote it is a stranger, so every value is checked."""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from manygpu.arch import Target
+from manygpu.errors import BadInputError
+from manygpu.toolchains.pins import Toolchain, toolchain_from_setting
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+FILE_NAME = "case.toml"
+SCHEMA = 1
+CPU = "cpu"
+
+_SHIPPED = Path(__file__).with_name("cases")
+_LARGEST_FILE = 1 << 16
+_FILE = (r"\w[\w.+-]*", "the plain name of a file in the case's folder")
+_TEXT = (r".+", "one line of text")
+_FORMS = {
+    "title": _TEXT,
+    "source": _FILE,
+    "fix": _FILE,
+    "compile-error": _TEXT,
+    "wheel": _FILE,
+    "script": _FILE,
+    "smoke": (r"\w+(\.\w+)*", "a module's name"),
+    "reported": (r"(cuda|rocm|clang)-\d{1,3}(\.\d{1,2})?", 'a version, as in "rocm-6.3"'),
+}
+_KEYS = ("schema", "targets", "toolchains", "flags", *_FORMS)
+_NEEDS_ONE_OF = {
+    "flags": ("source",),
+    "compile-error": ("source",),
+    "fix": ("source", "script"),
+    "script": ("wheel",),
+    "smoke": ("wheel",),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    title: str
+    targets: tuple[Target | None, ...]  # None is the CPU
+    toolchains: tuple[Toolchain, ...]  # oldest first
+    flags: tuple[str, ...]
+    source: str | None
+    fix: str | None
+    compile_error: str | None
+    wheel: str | None
+    script: str | None
+    smoke: str | None
+    reported: str | None
+
+
+def shipped_cases() -> list[Case]:
+    return [read_case(path.parent) for path in sorted(_SHIPPED.glob(f"*/{FILE_NAME}"))]
+
+
+def find_case(name: str) -> Case:
+    """A folder, or else one of the shipped cases."""
+    shipped = {case.folder.name: case for case in shipped_cases()}
+    if Path(name, FILE_NAME).exists():
+        return read_case(Path(name))
+    if name in shipped:
+        return shipped[name]
+    raise BadInputError(
+        f"{name!r} is not a folder with a {FILE_NAME}; name one, or one of {', '.join(shipped)}"
+    )
+
+
+def read_case(folder: Path) -> Case:
+    path = folder / FILE_NAME
+    try:
+        if path.is_symlink() or not path.is_file() or path.stat().st_size > _LARGEST_FILE:
+            raise BadInputError("it is not a small, plain file; write it again")
+        return _case(folder.resolve(), tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}; make it readable") from None
+    except BadInputError as error:
+        raise BadInputError(f"{path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInputError(f"{path} is not valid TOML: {error}") from None
+
+
+def parse_target(text: str) -> Target | None:
+    return None if text == CPU else Target.parse(text)
+
+
+def _case(folder: Path, table: dict[str, Any]) -> Case:
+    _check_keys(table)
+    texts = {key: _text(folder, table, key) for key in _FORMS}
+    targets = tuple(map(parse_target, _strings(table, "targets")))
+    toolchains = tuple(map(_toolchain, _list(table, "toolchains")))
+    vendors = {each.vendor for each in (*targets, *toolchains) if each and each.vendor}
+    if len(vendors) > 1:
+        raise BadInputError("its targets and toolchains are of two vendors; make a case for each")
+    return Case(
+        folder=folder,
+        title=table["title"],
+        targets=targets,
+        toolchains=toolchains,
+        flags=_strings(table, "flags") if "flags" in table else (),
+        **{key.replace("-", "_"): text for key, text in texts.items() if key != "title"},
+    )
+
+
+def _check_keys(table: dict[str, Any]) -> None:
+    if type(schema := table.get("schema")) is not int or schema != SCHEMA:
+        raise BadInputError(
+            f"its schema is {schema!r}, and this manygpu reads {SCHEMA}; "
+            f"write schema = {SCHEMA}, or upgrade manygpu for a newer case"
+        )
+    for key in table:
+        if key not in _KEYS:
+            raise BadInputError(f"unknown key {key!r}; the keys are {', '.join(_KEYS)}")
+        if (needed := _NEEDS_ONE_OF.get(key)) and not table.keys() & needed:
+            raise BadInputError(f"{key} needs {' or '.join(needed)}; add that, or remove {key}")
+    if "title" not in table:
+        raise BadInputError("it has no title; say in one line what goes wrong")
+    if ("source" in table) == ("wheel" in table):
+        raise BadInputError("a case has either a source or a wheel; give one of the two")
+    scripts = [table.get(key, ".py") for key in ("script", "fix") if "script" in table]
+    if not all(str(name).endswith(".py") for name in scripts):
+        raise BadInputError("a script and its fix are Python files; end their names with .py")
+    if "script" in table and "smoke" in table:
+        raise BadInputError("it has both script and smoke; remove one")
+
+
+def _text(folder: Path, table: dict[str, Any], key: str) -> str | None:
+    if (value := table.get(key)) is None:
+        return None
+    pattern, wanted = _FORMS[key]
+    if not (isinstance(value, str) and value.isprintable() and re.fullmatch(pattern, value)):
+        raise BadInputError(f"{key} is {value!r}; write {wanted}")
+    if _FORMS[key] is _FILE and not (folder / value).is_file():
+        raise BadInputError(f"{key} names {value!r}, which is not in the folder; put it there")
+    return value
+
+
+def _list(table: dict[str, Any], key: str) -> list[Any]:
+    if not (isinstance(value := table.get(key), list) and value):
+        raise BadInputError(f"{key} is {value!r}; write a list of one or more")
+    return value
+
+
+def _strings(table: dict[str, Any], key: str) -> tuple[str, ...]:
+    for item in (items := _list(table, key)):
+        if not (isinstance(item, str) and item.isprintable()):
+            raise BadInputError(f"{key} holds {item!r}; write each as one line of text")
+    return tuple(items)
+
+
+def _toolchain(setting: object) -> Toolchain:
+    if (toolchain := toolchain_from_setting(setting)).root:
+        raise BadInputError("a case cannot use a folder of this host; name a toolchain or an image")
+    return toolchain

@@ -1,0 +1,42 @@
+"""Whether this host has a GPU for a target, and how an engine passes it into a container."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from manygpu.arch import Target, compatibility, devices
+from manygpu.errors import CannotRunError
+
+_DEVICE_FILES = {"nvidia": Path("/dev/nvidiactl"), "amd": Path("/dev/kfd")}
+# Passed on by name, so that the container sees the GPUs that this process does.
+_VARIABLES = {
+    "nvidia": ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+    "amd": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK"),
+}
+
+
+def has_gpu_for(target: Target | None) -> bool:
+    if target is None:
+        return False
+    try:
+        return any(compatibility(target, device.target) for device in devices())
+    except CannotRunError:  # a bare checkout cannot ask, so the container will
+        return _DEVICE_FILES[target.vendor].exists()
+
+
+def device_options(vendor: str, engine: str) -> list[str]:
+    variables = [f"--env={name}" for name in _VARIABLES[vendor]]
+    if vendor == "nvidia":
+        gpus = "--device=nvidia.com/gpu=all" if engine == "podman" else "--gpus=all"
+        return [gpus, "--env=NVIDIA_DRIVER_CAPABILITIES=compute,utility", *variables]
+    groups = ["keep-groups"] if engine == "podman" else _amd_groups()
+    files = ["--device=/dev/kfd", "--device=/dev/dri"]
+    return [*files, *(f"--group-add={group}" for group in groups), *variables]
+
+
+def _amd_groups() -> list[str]:
+    """By number: the image has no `render` group, or another number for it."""
+    groups = set()
+    for path in (_DEVICE_FILES["amd"], *Path("/dev/dri").glob("renderD*")):
+        with suppress(OSError):
+            groups.add(str(path.stat().st_gid))
+    return sorted(groups)
