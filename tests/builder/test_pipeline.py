@@ -172,7 +172,9 @@ def test_an_interrupted_build_leaves_nothing_behind(project, engine, before_line
 def test_a_wheel_that_fails_its_proof_stays_out_of_dist(project, edit, message):
     before = project.dist()
     with project.edited(*edit):
-        assert message in project.build(status=1)
+        output = project.build(status=1)
+    assert message in output
+    assert "manygpu repro new" in output
     assert project.dist() == before
 
 

@@ -30,7 +30,7 @@ class Runner:
             raise CannotRunError(
                 f"a case runs only in a container, and {engine.reason}; set up Docker or Podman"
             )
-        self.client, self._images = engine.client, engine.images
+        self.client, self.images = engine.client, engine.images
         self.progress, self._seconds = progress, seconds
 
     def run(self, trial: Trial) -> Outcome:
@@ -60,7 +60,7 @@ class Runner:
         components = layout.tools(trial)
         if gpu and trial.vendor == "amd" and trial.toolchain.is_pinned:
             components.append(layout.HIP_RUNTIME)
-        below = self._images.repro(trial.toolchain, components, self.progress)
+        below = self.images.repro(trial.toolchain, components, self.progress)
         files = judge_files(emulator=trial.vendor == "amd")
         digest = digest_of(below, {str(name): sha256(path) for name, path in files.items()})
         image = f"localhost/manygpu/repro:{digest}"

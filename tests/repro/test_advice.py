@@ -1,0 +1,71 @@
+"""The command that a failed check prints does reproduce the failure."""
+
+import shlex
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import manygpu as package
+from manygpu.verify.instructions import check_instructions
+from manygpu.verify.manifest import manifests_in
+from manygpu.verify.repro_advice import advice_for_checks, advice_for_smoke
+from manygpu.verify.smoke import SmokeResult
+from support.command_line import manygpu
+
+PYPROJECT = """
+[tool.manygpu]
+smoke = "broken.cases"
+libraries.rocm = { toolchain = "rocm-7.2", targets = ["gfx942"] }
+"""
+CASES = """
+from types import SimpleNamespace
+
+def cases():
+    def run(place):
+        assert False, "off by one"
+    yield SimpleNamespace(name="sum", size="small", requires=(), run=run)
+"""
+
+
+def follow(advice):
+    """Runs the two commands, and returns the second's outcome."""
+    new, run = advice.partition("in a container: ")[2].strip().split(" && ")
+    assert manygpu(*shlex.split(new)[1:]).status == 0
+    return manygpu(*shlex.split(run)[1:], "--toolchain=rocm-7.2")
+
+
+def test_a_pass_prints_no_command():
+    assert advice_for_smoke([SmokeResult("cpu", "passed", "ran", "")], "toy.cases") == []
+    assert advice_for_checks([], Path("toy.whl"), Path()) == []
+
+
+def test_a_failed_smoke_test(runner, tmp_path, monkeypatch):
+    Path("site/broken").mkdir(parents=True)
+    Path("site/broken/__init__.py").touch()
+    Path("site/broken/cases.py").write_text(CASES)
+    Path("pyproject.toml").write_text(PYPROJECT)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
+    outcome = follow(manygpu("smoke").err)
+    assert (outcome.status, "case sum: off by one" in outcome.out) == (1, True), outcome.out
+
+
+@pytest.mark.full
+def test_a_failed_instruction_check(runner):
+    folder = Path(package.__path__[0], "lib")
+    amd = [manifest for manifest in manifests_in(folder) if manifest.vendor == "amd"]
+    if not amd:
+        pytest.skip("this install has no AMD library")
+    wheel, project = Path("my wheel").resolve() / "toy.whl", Path("my project")
+    wheel.parent.mkdir()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name in (amd[0].file, amd[0].file_name):
+            archive.write(folder / name, f"toy/{name}")
+    (project / "src/kernels/copy").mkdir(parents=True)
+    check = '[[check]]\nname = "endless"\nisa = "amdgcn"\nabsent = "s_endpgm"'
+    (project / "src/kernels/copy/checks.toml").write_text(check)
+    (advice,) = advice_for_checks(check_instructions(wheel, project, print).failed, wheel, project)
+    outcome = follow(advice)
+    assert (outcome.status, '"endless" fails' in outcome.out) == (1, True), outcome.out
+    assert "evidence: inspected" in outcome.out

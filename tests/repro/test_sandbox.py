@@ -1,0 +1,138 @@
+"""What a case sees of the host, looked at from inside."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from manygpu.repro import gpus
+from manygpu.repro import runner as runner_module
+from manygpu.repro.case import read_case
+from manygpu.repro.trial import Trial
+from support.command_line import manygpu
+
+LOOK_AROUND = """
+import json, os, socket
+from pathlib import Path
+
+status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+mounts = [line.split()[4:6] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+own = ("/proc", "/sys", "/dev", "/etc/host", "/etc/resolv", "/run")  # every container has these
+limits = ["memory.max", "memory/memory.limit_in_bytes", "pids.max", "pids/pids.max"]
+files = [Path("/sys/fs/cgroup", name) for name in limits]
+seen = {
+    "user": os.getuid(),
+    "up": [path.parent.name for path in Path("/sys/class/net").glob("*/flags")
+           if int(path.read_text(), 16) & 1],
+    "capabilities": int(status["CapBnd"], 16),
+    "no new privileges": int(status["NoNewPrivs"]),
+    "mounts": {path: how[:2] for path, how in mounts if not path.startswith(own)},
+    "limits": [int(path.read_text()) for path in files if path.exists()],
+    "variable": os.environ.get("A_HOST_VARIABLE"),
+}
+print(json.dumps(seen))
+"""
+
+
+def outcome_of(runner, folder):
+    case = read_case(folder)
+    return runner.run(Trial(case, case.toolchains[0], case.targets[0]))
+
+
+def containers(runner):
+    return set(runner.client.call("ps", "-aq", "--filter=label=manygpu.repro").stdout.split())
+
+
+def test_a_case_is_confined(runner, script_case, monkeypatch):
+    monkeypatch.setenv("A_HOST_VARIABLE", "set")
+    assert json.loads(outcome_of(runner, script_case(LOOK_AROUND)).output) == {
+        "user": 65534,
+        "up": ["lo"],
+        "capabilities": 0,
+        "no new privileges": 1,
+        "mounts": {"/": "ro", "/case": "ro", "/tmp": "rw"},
+        "limits": [4 << 30, 512],
+        "variable": None,
+    }
+
+
+def test_a_case_that_hangs_is_stopped(runner, script_case):
+    before = containers(runner)
+    folder = script_case("import time; time.sleep(600)")
+    outcome = manygpu("repro", "run", folder, "--time-limit=2")
+    assert (outcome.status, "limit of 2 s" in outcome.out) == (3, True)
+    assert containers(runner) <= before
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "text"),
+    [
+        ("import toy; assert toy.ANSWER == 42, '\\x1b[2J'", 1, "AssertionError: ?[2J"),
+        pytest.param("import toy; assert toy.ANSWER == 41", 0, "passed", marks=pytest.mark.full),
+        pytest.param("import absent", 3, "No module named", marks=pytest.mark.full),
+    ],
+)
+def test_only_a_failed_assert_is_the_bug(runner, script_case, script, status, text):
+    outcome = manygpu("repro", "run", script_case(script))
+    assert (outcome.status, text in outcome.out) == (status, True), outcome.out
+
+
+def test_a_link_out_of_the_folder_is_refused(runner, write_case, tmp_path):
+    (tmp_path / "private").write_text("not the case's")
+    (write_case() / "notes").symlink_to(tmp_path / "private")
+    for action in ("run", "export"):
+        outcome = manygpu("repro", action, "case")
+        assert (outcome.status, "is a link" in outcome.err) == (2, True)
+
+
+def test_without_a_container_nothing_runs(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    outcome = manygpu("repro", "run", "wave-size")
+    assert (outcome.status, "only in a container" in outcome.err) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "engine", "options"),
+    [
+        ("nvidia", "docker", {"--gpus=all"}),
+        ("nvidia", "podman", {"--device=nvidia.com/gpu=all"}),
+        ("amd", "docker", {"--device=/dev/kfd", "--device=/dev/dri"}),
+        ("amd", "podman", {"--device=/dev/kfd", "--device=/dev/dri", "--group-add=keep-groups"}),
+    ],
+)
+def test_device_options(vendor, engine, options):
+    assert options <= set(gpus.device_options(vendor, engine))
+
+
+@pytest.mark.full
+@pytest.mark.skipif(os.access("/dev/nvidiactl", os.F_OK), reason="this host has an NVIDIA driver")
+def test_an_engine_that_cannot_pass_the_gpu_in_falls_back(runner, monkeypatch):
+    monkeypatch.setattr(runner_module, "has_gpu_for", lambda _: True)
+    out = manygpu("repro", "run", "ptxas-min-max", "--toolchain=cuda-13.4").out
+    assert "cannot pass in the GPU" in out
+    assert "evidence: inspected" in out
+
+
+@pytest.mark.full
+def test_the_shell_has_sources_compiler_and_disassembler(runner):
+    command = [sys.executable, "-m", "manygpu", "repro", "run", "dpp-float", "--shell"]
+    typed = "sed -i s/0.25f/0.f/ check.h; repro; llvm-objdump -d /tmp/build/device; exit 7"
+    done = subprocess.run(command, input=typed, capture_output=True, text=True)
+    assert "not reproduced: gfx1100 with rocm-6.4" in done.stdout  # whole numbers hide the bug
+    assert (done.returncode, "v_cvt_i32_f32" in done.stdout) == (7, True)
+
+
+@pytest.mark.full
+def test_an_image_with_onbuild_steps_is_refused(runner, tmp_path):
+    if runner.client.name != "docker":
+        pytest.skip("the images that Podman builds drop ONBUILD")
+    tag, dockerfile = "localhost/manygpu-test/onbuild:1", tmp_path / "Dockerfile"
+    dockerfile.write_text(f"FROM {runner.images.base(print)}\nONBUILD RUN true\n")
+    runner.client.build(tag, dockerfile, tmp_path, {})
+    try:
+        outcome = manygpu("repro", "run", "wave-size", f"--toolchain={tag}")
+    finally:
+        runner.client.call("rmi", tag)
+    assert (outcome.status, "ONBUILD" in outcome.err) == (2, True)
