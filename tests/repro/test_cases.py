@@ -25,8 +25,6 @@ def full(*values):
         ("ptxas-min-max --toolchain=cuda-13.4", GOOD, "inspected", "nvcc 13.4"),
         ("gfx1151-builtins --toolchain=rocm-7.2", BAD, "compiled", "mai-insts"),
         ("wave-size --toolchain=rocm-7.2", BAD, "emulated", "4 waves add up to 8128"),
-        full("dpp-float", BAD, "emulated", "lane 0 has 8.25, not 8.5"),
-        full("dpp-float --fix", GOOD, "emulated", "clang 19"),
         full("ptxas-min-max --toolchain=cuda-13.0", BAD, "inspected", "nvcc 13.0"),
         full("ptxas-min-max --toolchain=cuda-13.0 --fix", GOOD, "inspected", "nvcc 13.0"),
         full("gfx1151-builtins --fix", GOOD, "emulated", "0 of 320"),
@@ -66,6 +64,7 @@ def test_bisect_finds_a_regression_and_passes_over_what_cannot_run(monkeypatch):
     assert "no room" in out
 
 
+@pytest.mark.full
 def test_another_compile_error_is_not_the_bug(write_case):
     folder = write_case(
         {"bug.hip": "#error a typo"}, compile_error='"needs target"', flags='["-nogpuinc"]'

@@ -49,6 +49,7 @@ def test_docker_alone_shows_the_bug(runner):
     finally:
         runner.client.call("rmi", tag)
     assert (bug.returncode, fix.returncode) == (1, 0), bug.stdout + bug.stderr
+    assert "lane 0 has 8.25, not 8.5" in bug.stdout
     assert "reproduced: gfx1100 with rocm-6.4 (clang 19.1.7)\nevidence: emulated" in bug.stdout
 
 

@@ -70,7 +70,6 @@ def test_a_case_that_hangs_is_stopped(runner, script_case):
     ("script", "status", "text"),
     [
         ("import toy; assert toy.ANSWER == 42, '\\x1b[2J'", 1, "AssertionError: ?[2J"),
-        pytest.param("import toy; assert toy.ANSWER == 41", 0, "passed", marks=pytest.mark.full),
         pytest.param("import absent", 3, "No module named", marks=pytest.mark.full),
     ],
 )

@@ -14,8 +14,7 @@ struct Data {
   Float4 products[kLanes];
 };
 
-__device__ int dot4(int a, int b);
-__device__ Float4 multiply(const float* a, const float* b, int lane);
+__device__ void multiply(Data& data, int lane, int x, int y);
 
 // As MFMA lays it out: a lane holds four rows of one column.
 __host__ __device__ inline float product_at(const float* a, const float* b, int lane, int i) {
@@ -26,9 +25,8 @@ __host__ __device__ inline float product_at(const float* a, const float* b, int 
 
 extern "C" __global__ void products(Data* data) {
   const int lane = threadIdx.x;
-  data->dots[lane] =
-      dot4(__builtin_bit_cast(int, data->x[lane]), __builtin_bit_cast(int, data->y[lane]));
-  data->products[lane] = multiply(data->a, data->b, lane);
+  multiply(*data, lane, __builtin_bit_cast(int, data->x[lane]),
+           __builtin_bit_cast(int, data->y[lane]));
 }
 
 static void require(hipError_t status) {
