@@ -36,6 +36,6 @@ def test_gfx1010_has_scalar_dot_products_and_sm_107f_has_s8x4(project):
 
 def test_cuda_13_0_fuses_no_minimum_or_maximum(project):
     with project.edited("pyproject.toml", 'toolchain = "cuda-13.4"', 'toolchain = "cuda-13.0"'):
-        project.build("--targets", "sm_90a")
+        project.build("--targets", "sm_90a", "--engine", "local")  # quicker than a new image
     has_hopper = any(device.target.family == "hopper" for device in manygpu.devices())
     assert evidence(project) == {"sm_90a": "ran" if has_hopper else "inspected"}
