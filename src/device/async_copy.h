@@ -19,6 +19,10 @@ MANYGPU_DEVICE void copy_4_async(uint32_t shared, const void* global, bool real 
                : "memory");
 }
 
+MANYGPU_DEVICE void prefetch_to_l2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
 // Closes a group of this thread's copies, which may be empty.
 MANYGPU_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

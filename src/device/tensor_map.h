@@ -33,6 +33,22 @@ MANYGPU_DEVICE void load_box(void* shared, const TensorMap& map, int row, int co
       : "memory");
 }
 
+// Loads the map's count of boxes, one after another. `line` counts lines along the row.
+MANYGPU_DEVICE void load_boxes(void* shared, const TensorMap& map, int row, int line,
+                               TransferBarrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {0, %2, %3}], [%4];" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(row), "r"(line), "r"(barrier.address())
+      : "memory");
+}
+
+MANYGPU_DEVICE void prefetch_boxes(const TensorMap& map, int row, int line) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {0, %1, %2}];" ::"l"(&map),
+               "r"(row), "r"(line)
+               : "memory");
+}
+
 // Each thread that wrote to a box calls this before the barrier that precedes `store_box`.
 MANYGPU_DEVICE void publish_box() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -24,15 +24,19 @@ Encoder find_encoder() {
 
 CUresult encode(void* map, const BoxedMatrix& matrix) {
   static const Encoder encoder = find_encoder();
-  const cuuint64_t extents[] = {cuuint64_t(matrix.columns), cuuint64_t(matrix.rows)};
-  const cuuint64_t row_bytes = matrix.row_bytes;
-  const cuuint32_t box[] = {cuuint32_t(128 / matrix.element_bytes), cuuint32_t(matrix.box_rows)};
-  const cuuint32_t steps[] = {1, 1};
+  const cuuint32_t line = 128 / matrix.element_bytes, rank = matrix.boxes ? 3 : 2;
+  const cuuint64_t columns = matrix.columns;
+  const cuuint64_t extents[] = {matrix.boxes ? line : columns, cuuint64_t(matrix.rows),
+                                columns / line};
+  const cuuint64_t strides[] = {cuuint64_t(matrix.row_bytes), 128};
+  const cuuint32_t box[] = {line, cuuint32_t(matrix.box_rows), cuuint32_t(matrix.boxes)};
+  const cuuint32_t steps[] = {1, 1, 1};
   const auto type =
       matrix.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_INT32;
-  return encoder(static_cast<CUtensorMap*>(map), type, 2, const_cast<void*>(matrix.data), extents,
-                 &row_bytes, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return encoder(static_cast<CUtensorMap*>(map), type, rank, const_cast<void*>(matrix.data),
+                 extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                 CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 }  // namespace

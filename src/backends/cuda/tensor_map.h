@@ -11,7 +11,8 @@ struct BoxedMatrix {
   int64_t rows;
   int64_t columns;
   int64_t row_bytes;
-  int box_rows;  // each of 128 bytes
+  int box_rows;   // each of 128 bytes
+  int boxes = 0;  // side by side, for `load_boxes`; the rows must then be whole lines
 };
 
 // Fills in a TensorMap of device/tensor_map.h, for the current device.
