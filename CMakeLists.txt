@@ -22,6 +22,16 @@ if(MANYGPU_LIBRARY)
     src/kernels/cross_entropy/sm90_cluster.cu)
 
   manygpu_sources(kernels SOURCES
+    src/kernels/four_bit/dequantize.cu
+    src/kernels/four_bit/dispatch.cu
+    src/kernels/four_bit/quantize.cu
+    src/kernels/four_bit/rows.cu)
+  manygpu_sources(kernels REQUIRES mma SOURCES src/kernels/four_bit/sm80_mma.cu)
+  manygpu_sources(kernels REQUIRES wgmma SOURCES src/kernels/four_bit/sm90_tma.cu)
+  manygpu_sources(kernels REQUIRES mfma SOURCES src/kernels/four_bit/cdna_mfma.cu)
+  manygpu_sources(kernels REQUIRES wmma SOURCES src/kernels/four_bit/rdna_wmma.cu)
+
+  manygpu_sources(kernels SOURCES
     src/kernels/int8_matmul/dispatch.cu
     src/kernels/int8_matmul/dot4.cu)
   manygpu_sources(kernels REQUIRES mma SOURCES src/kernels/int8_matmul/mma.cu)

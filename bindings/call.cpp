@@ -65,6 +65,9 @@ Array Call::view(const Framework& framework, const char* name, nb::handle object
 Array Call::input(const char* name, nb::handle object) const {
   const Framework& framework = Framework::of(name, object);
   framework.require_true_values(name, object);
+  if (framework.exchange && framework.exchange == framework_.exchange) {
+    if (Array array = framework.view_directly(name, object); array.place == place_) return array;
+  }
   const Place place = framework.place_of(name, object);
   if (place != place_) {
     raise_value_error(name, " is on ", place.text(), ", but ", leading_->name, " is on ",
@@ -126,8 +129,9 @@ void Call::note_overwritten() const {
   framework_.adapter.attr("note_overwritten")(leading_->object);
 }
 
-const void* Call::contiguous(const Array& array, ManygpuType type) {
-  if (array.type == type && array.is_contiguous()) return array.data;
+const void* Call::contiguous(const Array& array, ManygpuType type, size_t alignment) {
+  const bool aligned = reinterpret_cast<uintptr_t>(array.data) % alignment == 0;
+  if (array.type == type && array.is_contiguous() && aligned) return array.data;
   const int64_t count = array.shape.count();
   const ManygpuCopy copy{.source = array.data,
                          .destination = scratch(count * size_of(type)),

@@ -30,8 +30,8 @@ class Call {
   void require_overwritable(std::initializer_list<const Array*> others) const;
   void note_overwritten() const;
 
-  // The array's data if it is contiguous and of `type` (its own, or float32); else a copy.
-  const void* contiguous(const Array& array, ManygpuType type);
+  // The array's data if it is contiguous, aligned and of `type` (its own, or float32); else a copy.
+  const void* contiguous(const Array& array, ManygpuType type, size_t alignment = 1);
 
   // Runs the back end's function of that name.
   template <class Job>

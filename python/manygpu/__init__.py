@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from manygpu.arch import parse_targets as parse_targets
     from manygpu.ops.cross_entropy import cross_entropy as cross_entropy
     from manygpu.ops.cross_entropy import cross_entropy_with_grad as cross_entropy_with_grad
+    from manygpu.ops.four_bit import Weight4bit as Weight4bit
+    from manygpu.ops.four_bit import dequantize_4bit as dequantize_4bit
+    from manygpu.ops.four_bit import linear_4bit as linear_4bit
+    from manygpu.ops.four_bit import quantize_4bit as quantize_4bit
     from manygpu.ops.int8_matmul import int8_matmul as int8_matmul
     from manygpu.ops.minmax_relu import max_relu as max_relu
     from manygpu.ops.minmax_relu import min_relu as min_relu
@@ -30,6 +34,10 @@ _HOMES = {
     "parse_targets": "arch",
     "cross_entropy": "ops.cross_entropy",
     "cross_entropy_with_grad": "ops.cross_entropy",
+    "Weight4bit": "ops.four_bit",
+    "dequantize_4bit": "ops.four_bit",
+    "linear_4bit": "ops.four_bit",
+    "quantize_4bit": "ops.four_bit",
     "int8_matmul": "ops.int8_matmul",
     "max_relu": "ops.minmax_relu",
     "min_relu": "ops.minmax_relu",

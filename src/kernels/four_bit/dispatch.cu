@@ -1,0 +1,55 @@
+// Picks a variant for the product.
+#include "kernels/four_bit/launch.h"
+#include "kernels/four_bit/tuning.h"
+
+namespace manygpu::four_bit {
+namespace {
+
+using Variant = void (*)(const Queue&, const Linear&);
+
+Variant variant_for(const Queue& queue, const Linear& job) {
+  [[maybe_unused]] const Device& device = queue.device();
+  if (!is_in_packets(job)) return run_elements;
+  if (job.type == MANYGPU_FLOAT32 || !queue.knob("matrix_cores", 1)) return run_rows;
+#if MANYGPU_BUILT_WGMMA
+  if (supports_tma(device, job)) return run_tma;
+#endif
+#if MANYGPU_BUILT_MMA
+  if (supports_mma(device, job)) return run_mma;
+#endif
+#if MANYGPU_BUILT_MFMA
+  if (job.m > 1 && device.has(arch::capability::mfma)) return run_mfma;
+#endif
+#if MANYGPU_BUILT_WMMA
+  if (job.m > 1 && device.has(arch::capability::wmma)) return run_wmma;
+#endif
+  return run_rows;
+}
+
+int64_t most_fused_tokens(const Queue& queue, const Linear& job) {
+  const Variant variant = variant_for(queue, job);
+  const Tuning tuning = tuning_for(queue.device().family);
+  if (variant == run_elements) return 1;
+  if (variant == run_rows) return tuning.rows_tokens;
+  return has_narrow_scales(job) ? tuning.narrow_tokens : tuning.matrix_tokens;
+}
+
+}  // namespace
+}  // namespace manygpu::four_bit
+
+ManygpuStatus manygpu_linear_4bit(ManygpuCall* call, const ManygpuLinear4bit* job) {
+  using namespace manygpu;
+  return run_on_gpu(call, [&](const Queue& queue) {
+    if (job->m > 0 && job->n > 0) four_bit::variant_for(queue, *job)(queue, *job);
+  });
+}
+
+ManygpuStatus manygpu_advise_4bit(ManygpuCall* call, const ManygpuAdvise4bit* job) {
+  using namespace manygpu;
+  return status_of(call, [&] {
+    const Queue queue(call);
+    const int64_t most =
+        queue.knob("fused_tokens", four_bit::most_fused_tokens(queue, *job->linear));
+    *job->prefers_dense = job->linear->m > most;
+  });
+}

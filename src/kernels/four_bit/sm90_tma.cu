@@ -1,0 +1,80 @@
+// Hopper's product. The warps that multiply do nothing else, and never wait for each other: one
+// more warp drives the copy engine, and a few take turns to bring each stage's scales.
+#include "backends/cuda/tensor_map.h"
+#include "kernels/four_bit/mma_plan.h"
+#include "kernels/four_bit/tma_block.h"
+
+namespace manygpu::four_bit {
+
+template <class T, int kTiles>
+__global__ void __launch_bounds__((most_warps_for(kTiles) + kHelperWarps) * kLanes)
+    four_bit_linear_tma(MANYGPU_IN_PLACE Maps maps, MANYGPU_IN_PLACE Tiled tiled,
+                        MANYGPU_IN_PLACE MmaLayout layout, MANYGPU_IN_PLACE Grid grid) {
+  extern __shared__ __align__(kStageAlignment) char stage_memory[];
+  const Extent extent(tiled, grid);
+  const Block block{tiled, layout, extent, stage_memory};
+  const int helper = __shfl_sync(~0u, wave_index(), 0) - layout.warps();
+  // The copying warp only announces the barriers, so that the first copies leave at once.
+  if (helper == 0) {
+    if (lane_index() == 0) block.prepare(maps);
+    __syncwarp();
+    arrive_at_named_barrier(kBarriersReady, blockDim.x);
+    if (lane_index() == 0) block.copy_stages(maps);
+    return;
+  }
+  if (helper > 0) block.prefetch_scales(helper - 1);
+  meet_at_named_barrier(kBarriersReady, blockDim.x);
+  // These touch global memory only after a stage, which the helpers fill after their wait.
+  if (helper < 0) return block.multiply<T, kTiles>();
+  block.bring_scales(helper - 1);
+}
+
+// Only Hopper has been measured; its capability stands for it here.
+bool supports_tma(const Device& device, const Linear& job) {
+  return device.has(arch::capability::wgmma) && job.weight.block_shift == kScaleBlockShift &&
+         job.k % kBoxDepth == 0 && std::max(job.m, job.n) <= INT32_MAX &&
+         is_packet_aligned(job.weight.absmax);
+}
+
+template <class T>
+static void launch_tma(const Queue& queue, const Maps& maps, const Tiled& tiled,
+                       const MmaPlan& plan, const Grid& grid) {
+  const MmaLayout& layout = plan.layout;
+  const LaunchShape shape{.blocks = grid.blocks,
+                          .threads = (layout.warps() + kHelperWarps) * kLanes,
+                          .shared_bytes = plan.shared_bytes,
+                          .starts_early = starts_early(queue)};
+  with_tiles(plan.tiles, [&](auto tiles) {
+    queue.launch<four_bit_linear_tma<T, tiles.value>>(shape, maps, tiled, layout, grid);
+  });
+}
+
+static Maps maps_for(const Linear& job, const MmaLayout& layout) {
+  const auto encode = [](TensorMap& map, const void* data, int64_t rows, int64_t row_bytes,
+                         int box_rows, int stage_row_bytes) {
+    runtime::encode_tensor_map(&map, {.data = data,
+                                      .element_bytes = 1,
+                                      .rows = rows,
+                                      .columns = row_bytes,
+                                      .row_bytes = row_bytes,
+                                      .box_rows = box_rows,
+                                      .boxes = stage_row_bytes / kLineBytes});
+  };
+  Maps maps;
+  encode(maps.weights, job.weight.packed, job.n, job.k / 2, layout.rows(), layout.depth() / 2);
+  encode(maps.x, job.x, job.m, job.k * 2, layout.tokens, layout.depth() * 2);
+  return maps;
+}
+
+void run_tma(const Queue& queue, const Linear& job) {
+  queue.name_variant("tma");
+  MmaPlan plan = plan_mma(queue, job);
+  const Tiled tiled = begin_tiled(queue, job, plan.layout.depth(), plan.splits);
+  const Maps maps = maps_for(job, plan.layout);
+  const auto launch = job.type == MANYGPU_BFLOAT16 ? launch_tma<BFloat16> : launch_tma<Float16>;
+  for_each_grid(job, plan.layout.tokens, plan.layout.rows(), plan.splits,
+                [&](const Grid& grid) { launch(queue, maps, tiled, plan, grid); });
+  finish_tiled<arch::capability::wgmma>(queue, tiled, plan.splits);
+}
+
+}  // namespace manygpu::four_bit
