@@ -1,0 +1,126 @@
+"""NF4 in blocks of 64 on bfloat16, beside bitsandbytes, PyTorch's int4 kernel and cuBLAS."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import product
+
+import torch
+from torch.nn import functional
+
+from manygpu.bench.ceilings import Ceilings
+from manygpu.bench.result import Result, against_peers
+from manygpu.bench.timing import copies_past_l2, time_graph, time_host_in_turns
+from manygpu.ops._tuning import last_variant
+from manygpu.ops.four_bit import Weight4bit, dequantize_4bit, linear_4bit, quantize_4bit
+
+_SHAPES = ((4096, 4096), (14336, 4096), (4096, 14336), (28672, 8192))
+_FEW_TOKENS = (1, 2, 4, 8, 16, 32, 64)
+_MANY_TOKENS = (128, 512, 4096)
+_COMPUTE_BOUND_TOKENS = 512  # from here on the cache hardly matters, and two copies do
+_BLOCK_SIZE = 64
+
+Layer = Callable[[torch.Tensor], torch.Tensor]
+Counts = tuple[int, ...]
+
+
+def _case(rows: int, depth: int, nested: bool) -> str:
+    return f"{rows} x {depth}{', nested' * nested}"
+
+
+def _random(*shape: int) -> torch.Tensor:
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+
+
+def _bitsandbytes(q: Weight4bit) -> Layer:
+    bitsandbytes = import_module("bitsandbytes")
+    arrays = q.state_dict()
+    packed = arrays.pop("weight")
+    state = bitsandbytes.functional.QuantState.from_dict(arrays, packed.device)
+    return lambda x: bitsandbytes.matmul_4bit(x, packed, state)
+
+
+def _int4(rows: int, depth: int) -> Layer:
+    nibbles = torch.randint(256, (rows, depth // 2), device="cuda", dtype=torch.uint8)
+    packed = torch._convert_weight_to_int4pack(nibbles, 8)
+    scales = _random(depth // _BLOCK_SIZE, rows, 2)
+    return lambda x: torch._weight_int4pack_mm(x, packed, _BLOCK_SIZE, scales)
+
+
+def _layers(weights: list[Weight4bit]) -> dict[str, list[Layer]]:
+    layers: dict[str, list[Layer]] = {"manygpu": [partial(linear_4bit, q=q) for q in weights]}
+    if find_spec("bitsandbytes"):
+        layers["bnb"] = [_bitsandbytes(q) for q in weights]
+    return layers
+
+
+def _time(layers: list[Layer], x: torch.Tensor) -> float:
+    if len(x) >= _COMPUTE_BOUND_TOKENS:
+        return time_graph([partial(layer, x) for layer in layers[:2]], launches=2)
+    return time_graph([partial(layer, x) for layer in layers], launches=48)
+
+
+def _errors(case: str, q: Weight4bit) -> Result:
+    """Our RMS error over bitsandbytes', against float64 on the unrounded dequantised weight."""
+    exact = dequantize_4bit(replace(q, dtype="float32")).double()
+    figures = {}
+    for tokens in (1, 4, 16, 64, 512):
+        x = _random(tokens, q.shape[1])
+        expected = x.double() @ exact.T
+        ours, theirs = ((y - expected).norm() for y in (linear_4bit(x, q), _bitsandbytes(q)(x)))
+        figures[f"M={tokens}"] = float(ours / theirs)
+    return Result("4-bit linear, error over bnb's", case, figures)
+
+
+def _host_cost(rows: int, depth: int, nested: bool) -> Iterator[Result]:
+    layers = _layers([quantize_4bit(_random(rows, depth), nested=nested)])
+    for tokens in (1, 16):
+        x = _random(tokens, depth)
+        ours, *theirs = time_host_in_turns([partial(each[0], x) for each in layers.values()])
+        figures = against_peers(ours, dict(zip(["bnb"], theirs, strict=False)))
+        case = f"{_case(rows, depth, nested)}, M={tokens}"
+        yield Result("4-bit linear, host cost of a call", case, figures)
+
+
+def _other_formats(rows: int, depth: int, counts: Counts) -> dict[int, dict[str, float]]:
+    dense: list[Layer] = [
+        partial(functional.linear, weight=_random(rows, depth))
+        for _ in range(copies_past_l2(2 * rows * depth))
+    ]
+    times = {tokens: {"cuBLAS": _time(dense, _random(tokens, depth))} for tokens in counts}
+    if 1 in counts and torch.version.cuda and torch.cuda.get_device_capability() >= (8, 0):
+        int4 = [_int4(rows, depth) for _ in range(copies_past_l2(rows * depth // 2))]
+        times[1]["int4"] = _time(int4, _random(1, depth))
+    return times
+
+
+def _shape(rows: int, depth: int, counts: Counts, ceilings: Ceilings) -> Iterator[Result]:
+    others = _other_formats(rows, depth, counts)
+    copies = copies_past_l2(rows * depth // 2)
+    for nested in (False, True):
+        weights = [quantize_4bit(_random(rows, depth), nested=nested) for _ in range(copies)]
+        size = weights[0].packed.nbytes + weights[0].absmax.nbytes
+        layers = _layers(weights)
+        for tokens in counts:
+            x = _random(tokens, depth)
+            times = {name: _time(each, x) for name, each in layers.items()}
+            ours = times.pop("manygpu")
+            figures = against_peers(ours, times | others[tokens])
+            if tokens == 1:
+                figures["% of read"] = 100 * size / ours / ceilings.read
+            case = f"{_case(rows, depth, nested)}, M={tokens}"
+            yield Result("4-bit linear", case, figures, last_variant())
+
+
+def on_gpu(ceilings: Ceilings) -> Iterator[Result]:
+    for nested in (False, True):
+        yield from _host_cost(*_SHAPES[1], nested)
+    # Large products come last: they lower the card's clock for whatever is timed next.
+    for counts, (rows, depth) in product((_FEW_TOKENS, _MANY_TOKENS), _SHAPES):
+        yield from _shape(rows, depth, counts, ceilings)
+    if find_spec("bitsandbytes"):
+        for (rows, depth), nested in product(_SHAPES, (False, True)):
+            q = quantize_4bit(_random(rows, depth), nested=nested)
+            yield _errors(_case(rows, depth, nested), q)
