@@ -23,7 +23,7 @@ if(MANYGPU_LIBRARY)
 
   manygpu_sources(kernels SOURCES
     src/kernels/four_bit/dequantize.cu
-    src/kernels/four_bit/dispatch.cu
+    src/kernels/four_bit/dispatch.cpp
     src/kernels/four_bit/quantize.cu
     src/kernels/four_bit/rows.cu)
   manygpu_sources(kernels REQUIRES mma SOURCES src/kernels/four_bit/sm80_mma.cu)

@@ -1,12 +1,11 @@
-// What the GPU kernels share, and the variants that the host picks from.
+// What the GPU kernels share.
 #pragma once
 
 #include <algorithm>
 
-#include "backends/gpu/queue.h"
 #include "device/packet.h"
 #include "device/wave_reduce.h"
-#include "kernels/four_bit/format.h"
+#include "kernels/four_bit/variants.h"
 
 namespace manygpu::four_bit {
 
@@ -33,27 +32,5 @@ MANYGPU_DEVICE const float* share_codes(const Codes& codes) {
   __syncthreads();
   return shared;
 }
-
-// Whether each row of x and of the weight is whole, aligned packets. Each then has one scale.
-inline bool is_in_packets(const Linear& job) {
-  constexpr int64_t kLongestRow = 1 << 22;  // offsets within a tile have 32 bits
-  return job.k > 0 && job.k <= kLongestRow && job.k % kWeightsPerPacket == 0 &&
-         is_packet_aligned(job.x) && is_packet_aligned(job.weight.packed);
-}
-
-// Whether a scale can change in the middle of a row's 64 columns.
-inline bool has_narrow_scales(const Linear& job) {
-  return job.weight.block_shift == 5 || job.k % 64 != 0;
-}
-
-void run_elements(const Queue& queue, const Linear& job);
-void run_rows(const Queue& queue, const Linear& job);
-
-bool supports_mma(const Device& device, const Linear& job);
-void run_mma(const Queue& queue, const Linear& job);
-bool supports_tma(const Device& device, const Linear& job);
-void run_tma(const Queue& queue, const Linear& job);
-void run_mfma(const Queue& queue, const Linear& job);
-void run_wmma(const Queue& queue, const Linear& job);
 
 }  // namespace manygpu::four_bit

@@ -1,11 +1,19 @@
 // Picks a variant for the product.
-#include "kernels/four_bit/launch.h"
 #include "kernels/four_bit/tuning.h"
+#include "kernels/four_bit/variants.h"
 
 namespace manygpu::four_bit {
 namespace {
 
 using Variant = void (*)(const Queue&, const Linear&);
+
+// Whether each row of x and of the weight is whole, aligned packets. Each then has one scale.
+bool is_in_packets(const Linear& job) {
+  constexpr int64_t kLongestRow = 1 << 22;  // offsets within a tile have 32 bits
+  const auto addresses =
+      reinterpret_cast<uintptr_t>(job.x) | reinterpret_cast<uintptr_t>(job.weight.packed);
+  return job.k > 0 && job.k <= kLongestRow && job.k % kSmallestBlock == 0 && addresses % 16 == 0;
+}
 
 Variant variant_for(const Queue& queue, const Linear& job) {
   [[maybe_unused]] const Device& device = queue.device();
