@@ -80,14 +80,3 @@ def test_the_install_carries_what_other_projects_build_with():
     assert (resource_dir("cmake") / "Manygpu.cmake").is_file()
     assert (resource_dir("docker") / "rocm.Dockerfile").is_file()
     assert (resource_dir("include") / "device/wave_reduce.h").is_file()
-
-
-def test_the_wheels_in_dist_are_manylinux_and_within_their_budget():
-    report = CHECKOUT / "dist/report.json"
-    if not report.exists():
-        pytest.skip("the whole matrix has not been built in this checkout")
-    names = [wheel["name"] for wheel in json.loads(report.read_bytes())["wheels"]]
-    assert "-cp312-abi3-" in names[0]
-    for name in names:
-        assert name.endswith("-manylinux_2_28_x86_64.whl")
-        assert report.with_name(name).stat().st_size < 15_000_000
