@@ -55,7 +55,7 @@ struct Block {
     prefetch(maps.x);
 #pragma unroll
     for (int slot = 0; slot < kMaxStages; ++slot) {
-      barriers().filled[slot].init(2);
+      barriers().filled[slot].init(1 + kLanes);  // the copier, and each lane that brings scales
       barriers().emptied[slot].init(layout.warps());
     }
     TransferBarrier::publish();
@@ -119,8 +119,7 @@ struct Block {
       }
       wait_until_emptied(turn);
       fetcher.store(shared_address(stage(turn)));
-      __syncwarp();
-      if (lane_index() == 0) barriers().filled[turn.slot].arrive();
+      barriers().filled[turn.slot].arrive();
       turn.advance(warps, layout.stages);
     }
     wait_for_copies<0>();
