@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <manygpu/libraries.h>
 
+#include <map>
 #include <stdexcept>
 #include <vector>
 
@@ -69,6 +70,13 @@ Backend Backend::serving(Place place) {
   const Backend backend = find(place);
   known.emplace_back(place, backend);
   return backend;
+}
+
+void* Backend::entry(const char* literal) const {
+  static std::map<std::pair<void*, const char*>, void*> known;  // the GIL guards it
+  void*& address = known[{handle_, literal}];
+  if (!address) address = symbol(literal);
+  return address;
 }
 
 void* Backend::symbol(const char* name) const {

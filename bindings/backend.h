@@ -10,9 +10,11 @@ class Backend {
   // Throws, listing what was built, if no library has code for `place`.
   static Backend serving(Place place);
 
-  void* symbol(const char* name) const;
+  // `literal` is remembered by its address.
+  void* entry(const char* literal) const;
 
  private:
+  void* symbol(const char* name) const;
   explicit Backend(void* handle) : handle_(handle) {}
   static Backend load(const char* file);
   static Backend find(Place place);

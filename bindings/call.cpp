@@ -15,10 +15,16 @@ DLDevice dlpack_device(Place place) {
   return {place.vendor == Vendor::nvidia ? kDLCUDA : kDLROCM, place.index};
 }
 
+nb::handle interned_name_of(ManygpuType type) {
+  static PyObject* names[MANYGPU_UINT32 + 1];  // the GIL guards it
+  if (!names[type]) names[type] = PyUnicode_InternFromString(name_of(type));
+  if (!names[type]) throw nb::python_error();
+  return names[type];
+}
+
 }  // namespace
 
 Call::Call(const char* name, nb::handle leading) : framework_(Framework::of(name, leading)) {
-  framework_.require_true_values(name, leading);
   if (framework_.exchange) leading_ = framework_.view_directly(name, leading);
   place_ = leading_ ? leading_->place : framework_.place_of(name, leading);
   backend_ = Backend::serving(place_);
@@ -64,7 +70,6 @@ Array Call::view(const Framework& framework, const char* name, nb::handle object
 
 Array Call::input(const char* name, nb::handle object) const {
   const Framework& framework = Framework::of(name, object);
-  framework.require_true_values(name, object);
   if (framework.exchange && framework.exchange == framework_.exchange) {
     if (Array array = framework.view_directly(name, object); array.place == place_) return array;
   }
@@ -86,15 +91,14 @@ std::optional<Array> Call::input_unless_number(const char* name, nb::handle obje
 }
 
 nb::object Call::new_array(const Shape& shape, ManygpuType type) const {
-  if (!framework_.empty_like.is_none() && type == leading_->type && shape == leading_->shape &&
-      leading_->is_contiguous()) {
-    return framework_.empty_like(leading_->object);
-  }
   const auto extents = nb::steal<nb::tuple>(PyTuple_New(shape.rank()));
   for (int axis = 0; axis < shape.rank(); ++axis) {
     PyTuple_SetItem(extents.ptr(), axis, PyLong_FromLongLong(shape[axis]));
   }
-  return framework_.empty(leading_->object, extents, name_of(type));
+  if (type == leading_->type && !framework_.new_empty.is_none()) {
+    return framework_.new_empty(leading_->object, nb::arg("size") = extents);
+  }
+  return framework_.empty(leading_->object, extents, interned_name_of(type));
 }
 
 Array Call::output(const Shape& shape, ManygpuType type) const {

@@ -37,7 +37,7 @@ class Call {
   template <class Job>
   void run(const char* function, const Job& job) {
     using Function = ManygpuStatus (*)(ManygpuCall*, const Job*);
-    const auto entry = reinterpret_cast<Function>(backend_->symbol(function));
+    const auto entry = reinterpret_cast<Function>(backend_->entry(function));
     std::optional<nb::gil_scoped_release> released;
     if (place_.vendor == Vendor::cpu || abi_.wait) released.emplace();
     const ManygpuStatus status = entry(&abi_, &job);

@@ -60,16 +60,18 @@ const Framework& Framework::of(const char* name, nb::handle object) {
   Framework framework{.exchange = exchange_table(type),
                       .adapter = adapter,
                       .empty = adapter.attr("empty"),
-                      .empty_like = adapter.attr("empty_like"),
+                      .new_empty = adapter.attr("new_empty"),
                       .is_negated = nb::getattr(type, "is_neg", nb::none()),
                       .has_streams = nb::cast<bool>(adapter.attr("has_streams"))};
   type.inc_ref();  // so that no other type can take its address
   return known.emplace(type.ptr(), std::move(framework)).first->second;
 }
 
-void Framework::require_true_values(const char* name, nb::handle object) const {
-  if (!is_negated.is_none() && is_negated(object).ptr() == Py_True) {
-    raise_type_error(name, " is a lazily negated view; pass ", name, ".resolve_neg()");
+// Such a view is the imaginary part of a conjugate, so a dense array need not be asked.
+void Framework::require_true_values(const Array& array) const {
+  if (is_negated.is_none() || (array.is_contiguous() && array.shape.count() != 1)) return;
+  if (is_negated(array.object).ptr() == Py_True) {
+    raise_type_error(array.name, " is a lazily negated view; pass ", array.name, ".resolve_neg()");
   }
 }
 
@@ -79,7 +81,9 @@ Array Framework::view_directly(const char* name, nb::handle object) const {
     nb::python_error error;
     refuse_export(name, error);
   }
-  return {name, nb::borrow(object), tensor, {}};
+  Array array(name, nb::borrow(object), tensor, {});
+  require_true_values(array);
+  return array;
 }
 
 Array Framework::view_on_stream(const char* name, nb::handle object, nb::handle stream) const {
@@ -94,6 +98,7 @@ Array Framework::view_on_stream(const char* name, nb::handle object, nb::handle 
   if (nb::cast<bool>(exported[1])) tensor.dtype.code = kDLBfloat;
   Array array(name, nb::borrow(object), tensor, capsule);
   array.is_writable = !(flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
+  require_true_values(array);
   return array;
 }
 

@@ -10,7 +10,7 @@ struct Framework {
   const DLPackExchangeAPI* exchange;
   nb::object adapter;     // from manygpu.ops.frameworks, for everything else
   nb::object empty;       // its bound method
-  nb::object empty_like;  // a quicker way for a contiguous array's shape and dtype; or None
+  nb::object new_empty;   // a quicker way, for the array's own dtype; or None
   nb::object is_negated;  // PyTorch's flag for a lazy sign, which DLPack drops; or None
   bool has_streams;
 
@@ -25,7 +25,7 @@ struct Framework {
 
   Place place_of(const char* name, nb::handle object) const;
 
-  void require_true_values(const char* name, nb::handle object) const;
+  void require_true_values(const Array& array) const;
 };
 
 }  // namespace manygpu

@@ -65,8 +65,9 @@ def test_a_graph_replays_on_new_data(torch, vocabulary):
 def test_a_thread_that_has_never_used_the_gpu(torch):
     logits, labels = random_batch(torch)
     with ThreadPoolExecutor(1) as thread:
-        loss = thread.submit(manygpu.cross_entropy, logits, labels).result()
-    assert torch.equal(loss, manygpu.cross_entropy(logits, labels))
+        losses = [thread.submit(manygpu.cross_entropy, logits, labels).result() for _ in range(3)]
+    expected = manygpu.cross_entropy(logits, labels)
+    assert all(torch.equal(loss, expected) for loss in losses)
 
 
 def test_a_scalar_may_stay_on_the_host_but_labels_may_not(torch):

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from manygpu.bench.ceilings import Ceilings
 from manygpu.bench.result import Result, against_peers
-from manygpu.bench.timing import Call, time_events, time_graph, time_host_in_turns, time_wall
+from manygpu.bench.timing import Call, time_events, time_graph, time_host, time_wall
 from manygpu.ops._tuning import last_variant
 from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
 
@@ -74,7 +74,7 @@ def _host_cost() -> Iterator[Result]:
         logits, labels = _batch(rows, 4096, "cuda")
         functions = (cross_entropy, cross_entropy_with_grad)
         calls: list[Call] = [partial(function, logits, labels) for function in functions]
-        linear, *ours = time_host_in_turns([partial(functional.linear, logits, weight), *calls])
+        linear, *ours = time_host([partial(functional.linear, logits, weight), *calls])
         for function, time in zip(functions, ours, strict=True):
             case = f"{function.__name__}, {rows} rows"
             yield Result("host cost of a call", case, against_peers(time, {"linear": linear}))

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from manygpu.bench.ceilings import Ceilings
 from manygpu.bench.result import Result, against_peers
-from manygpu.bench.timing import copies_past_l2, time_graph, time_host_in_turns
+from manygpu.bench.timing import copies_past_l2, time_graph, time_host
 from manygpu.ops._tuning import last_variant
 from manygpu.ops.four_bit import Weight4bit, dequantize_4bit, linear_4bit, quantize_4bit
 
@@ -78,7 +78,7 @@ def _host_cost(rows: int, depth: int, nested: bool) -> Iterator[Result]:
     layers = _layers([quantize_4bit(_random(rows, depth), nested=nested)])
     for tokens in (1, 16):
         x = _random(tokens, depth)
-        ours, *theirs = time_host_in_turns([partial(each[0], x) for each in layers.values()])
+        ours, *theirs = time_host([partial(each[0], x) for each in layers.values()])
         figures = against_peers(ours, dict(zip(["bnb"], theirs, strict=False)))
         case = f"{_case(rows, depth, nested)}, M={tokens}"
         yield Result("4-bit linear, host cost of a call", case, figures)

@@ -48,11 +48,7 @@ def time_events(calls: Sequence[Call]) -> float:
     return 1e3 * float(median(start.elapsed_time(end) for start, end in spans))
 
 
-def time_host(call: Call) -> float:
-    return time_host_in_turns([call])[0]
-
-
-def time_host_in_turns(calls: Sequence[Call], launches: int = 100) -> list[float]:
+def time_host(calls: Sequence[Call], launches: int = 100) -> list[float]:
     """What each call costs the host. They take turns, since a host's speed drifts.
 
     A sample is short enough not to fill the launch queue.

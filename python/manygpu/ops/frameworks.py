@@ -19,7 +19,8 @@ class Adapter:
     """Any DLPack producer. Results come from its array API namespace, on the default stream."""
 
     has_streams = True  # where false, a call waits for its kernels
-    empty_like: Callable[[Any], Any] | None = None  # where that is quicker than `empty`
+    # `new_empty(like, size=shape)` keeps the dtype, and saves `empty`'s Python frame.
+    new_empty: Callable[..., Any] | None = None
 
     def device(self, array: Any) -> tuple[int, int]:
         kind, index = array.__dlpack_device__()
@@ -87,7 +88,7 @@ class _NumPy(Adapter):
 class _Torch(Adapter):
     def __init__(self) -> None:
         self._torch = import_module("torch")
-        self.empty_like = self._torch.empty_like
+        self.new_empty = self._torch.Tensor.new_empty
 
     def stream(self, array: Any) -> int:
         return int(self._torch.cuda.current_stream(array.device).cuda_stream)

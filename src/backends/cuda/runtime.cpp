@@ -1,7 +1,10 @@
 #include "backends/gpu/runtime.h"
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+
+#include <unordered_map>
 
 #include "backends/error.h"
 
@@ -25,16 +28,31 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
-// Going back with cudaSetDevice would create a context, and its memory, on a GPU that had none.
-struct Contexts {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  int (*get)(void**) = reinterpret_cast<int (*)(void**)>(dlsym(driver, "cuCtxGetCurrent"));
-  int (*set)(void*) = reinterpret_cast<int (*)(void*)>(dlsym(driver, "cuCtxSetCurrent"));
+// The library does not link the driver, which the runtime has loaded by the time these are used.
+struct Driver {
+  template <class Function>
+  Function find(const char* name) const {
+    return reinterpret_cast<Function>(dlsym(library, name));
+  }
+
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  decltype(&cuCtxGetCurrent) get_context = find<decltype(get_context)>("cuCtxGetCurrent");
+  decltype(&cuCtxSetCurrent) set_context = find<decltype(set_context)>("cuCtxSetCurrent");
+  decltype(&cuCtxGetDevice) get_device = find<decltype(get_device)>("cuCtxGetDevice");
+  decltype(&cuLaunchKernelEx) launch = find<decltype(launch)>("cuLaunchKernelEx");
 };
 
-const Contexts& contexts() {
-  static const Contexts instance;
+const Driver& driver() {
+  static const Driver instance;
   return instance;
+}
+
+// The handle belongs to no context, so it serves every device.
+CUfunction handle_of(const void* kernel) {
+  thread_local std::unordered_map<const void*, cudaKernel_t> handles;
+  cudaKernel_t& handle = handles[kernel];
+  if (!handle) check(cudaGetKernel(&handle, kernel), "load a kernel");
+  return reinterpret_cast<CUfunction>(handle);
 }
 
 }  // namespace
@@ -49,19 +67,19 @@ Properties properties_of(int device) {
           .shared_memory = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)};
 }
 
+// Going back with cudaSetDevice would create a context, and its memory, on a GPU that had none.
 DeviceScope::DeviceScope(int device) {
-  int current = 0;
-  check(cudaGetDevice(&current), "find the current GPU");
-  if (current == device) return;
-  void* context = nullptr;
-  contexts().get(&context);
+  CUcontext context = nullptr;
+  CUdevice current = -1;
+  driver().get_context(&context);
+  if (context && driver().get_device(&current) == CUDA_SUCCESS && current == device) return;
   check(cudaSetDevice(device), "switch to the array's GPU");
   previous_ = reinterpret_cast<intptr_t>(context);
   switched_ = true;
 }
 
 DeviceScope::~DeviceScope() {
-  if (switched_) contexts().set(reinterpret_cast<void*>(previous_));
+  if (switched_) driver().set_context(reinterpret_cast<CUcontext>(previous_));
 }
 
 void lift_limits(const void* kernel, int shared_memory) {
@@ -76,24 +94,31 @@ void lift_limits(const void* kernel, int shared_memory) {
   }
 }
 
+// Straight to the driver: the runtime's own launch costs the host half a microsecond more.
 void launch(const void* kernel, const LaunchShape& shape, void** arguments, void* stream) {
-  cudaLaunchAttribute attributes[2]{};
+  CUlaunchAttribute attributes[2]{};
   unsigned count = 0;
   if (shape.cluster_size > 1) {
-    attributes[count].id = cudaLaunchAttributeClusterDimension;
-    attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_size), 1, 1};
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[count++].value.clusterDim = {static_cast<unsigned>(shape.cluster_size), 1, 1};
   }
   if (shape.starts_early) {
-    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[count++].value.programmaticStreamSerializationAllowed = 1;
   }
-  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(shape.blocks)),
-                                  .blockDim = dim3(shape.threads),
-                                  .dynamicSmemBytes = static_cast<size_t>(shape.shared_bytes),
-                                  .stream = static_cast<cudaStream_t>(stream),
-                                  .attrs = attributes,
-                                  .numAttrs = count};
-  check(cudaLaunchKernelExC(&config, kernel, arguments), "launch a kernel");
+  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(shape.blocks),
+                              .gridDimY = 1,
+                              .gridDimZ = 1,
+                              .blockDimX = static_cast<unsigned>(shape.threads),
+                              .blockDimY = 1,
+                              .blockDimZ = 1,
+                              .sharedMemBytes = static_cast<unsigned>(shape.shared_bytes),
+                              .hStream = static_cast<CUstream>(stream),
+                              .attrs = attributes,
+                              .numAttrs = count};
+  // The two interfaces number their errors alike.
+  check(static_cast<cudaError_t>(driver().launch(&config, handle_of(kernel), arguments, nullptr)),
+        "launch a kernel");
 }
 
 void synchronize(void* stream) {

@@ -42,13 +42,7 @@ CUresult encode(void* map, const BoxedMatrix& matrix) {
 }  // namespace
 
 void encode_tensor_map(void* map, const BoxedMatrix& matrix) {
-  CUresult status = encode(map, matrix);
-  // A new thread has no context until the runtime gives it one.
-  if (int device = 0; status == CUDA_ERROR_INVALID_CONTEXT &&
-                      cudaGetDevice(&device) == cudaSuccess &&
-                      cudaSetDevice(device) == cudaSuccess) {
-    status = encode(map, matrix);
-  }
+  const CUresult status = encode(map, matrix);
   if (status == CUDA_SUCCESS) return;
   throw Error(MANYGPU_FAILED, "CUDA could not describe a matrix to the copy engine: driver error " +
                                   std::to_string(status));
