@@ -1,4 +1,4 @@
-"""The integer operations on targets and toolkits outside the default matrix.
+"""The operations on targets and toolkits outside the default matrix.
 
 A build fails unless its instruction checks and its smoke tests pass.
 """
@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 import manygpu
+from manygpu.builder.matrix import load_matrix
 from manygpu.builder.sources import project_files
 from support.projects import CHECKOUT, Project
 
@@ -39,3 +40,14 @@ def test_cuda_13_0_fuses_no_minimum_or_maximum(project):
         project.build("--targets", "sm_90a", "--engine", "local")  # quicker than a new image
     has_hopper = any(device.target.family == "hopper" for device in manygpu.devices())
     assert evidence(project) == {"sm_90a": "ran" if has_hopper else "inspected"}
+
+
+def test_clang_19_builds_every_amd_target_but_gfx950(project):
+    (library,) = load_matrix(CHECKOUT).of_vendor("amd").libraries
+    targets = [str(target) for target in library.targets if target.name != "gfx950"]
+    with (
+        project.edited("pyproject.toml", ' "gfx950",', ""),
+        project.edited("pyproject.toml", 'toolchain = "rocm-7.2"', 'toolchain = "rocm-6.4"'),
+    ):
+        project.build("--targets", " ".join(targets), "--engine", "local")
+    assert evidence(project) == dict.fromkeys(targets, "emulated")
