@@ -41,7 +41,7 @@ def download(
         folder.mkdir(exist_ok=True)
         missing = [file for file in files if not _is_intact(folder / file.name, file)]
         if missing:
-            progress(f"Downloading {len(missing)} packages into {folder}")
+            progress(f"Downloading packages into {folder}: {len(missing)} to go")
         if debs := [file for file in missing if file.source == "debian"]:
             _from_mirrors(debs, debian(), mirrors.apt_proxies(), folder)
         if condas := [file for file in missing if file.source == "conda"]:
