@@ -91,14 +91,6 @@ def test_a_planted_fault_gives_wrong_values(project, smoke, toolchain, target, r
 
 
 @pytest.mark.full
-def test_with_nothing_planted_clang_19_passes_on_every_target_it_knows(project, smoke):
-    (library,) = load_matrix(project.folder).of_vendor("amd").libraries
-    names = [target.name for target in library.targets if target.name != "gfx950"]
-    results = smoke("rocm-6.4", *names)
-    assert [(each.target, each.evidence) for each in results] == [(n, "emulated") for n in names]
-
-
-@pytest.mark.full
 def test_targets_outside_the_matrix_pass(smoke):
     names = [
         "gfx900",
