@@ -19,6 +19,17 @@ MANYGPU_ANYWHERE bool is_packet_aligned(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % sizeof(Packet) == 0;
 }
 
+MANYGPU_DEVICE Packet load_global(const Packet* address) {
+#if defined(__HIP__)
+  // clang 19 makes a slower, flat load of a pointer that was once compared with null.
+  using Words = uint32_t __attribute__((ext_vector_type(4)));
+  const Words words = *(const __attribute__((address_space(1))) Words*)address;
+  return {words.x, words.y, words.z, words.w};
+#else
+  return *address;
+#endif
+}
+
 template <class T>
 MANYGPU_DEVICE Floats<kPerPacket<T>> unpack(Packet packet) {
   const uint32_t words[] = {packet.x, packet.y, packet.z, packet.w};

@@ -30,7 +30,9 @@ MANYGPU_DEVICE void for_each_packet(const Slice& slice, int begin, Visit visit) 
   for (; i < slice.packets; i += kInFlight * step) {
     Packet loaded[kInFlight];
 #pragma unroll
-    for (int k = 0; k < kInFlight; ++k) loaded[k] = aligned[min(i + k * step, slice.packets - 1)];
+    for (int k = 0; k < kInFlight; ++k) {
+      loaded[k] = load_global(aligned + min(i + k * step, slice.packets - 1));
+    }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       if (i + k * step < slice.packets) visit(i + k * step, loaded[k]);
