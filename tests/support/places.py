@@ -1,6 +1,6 @@
 """The places that this machine and this install offer to tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import pytest
@@ -23,7 +23,7 @@ class Site:
     id: str
     target: Target | None = None
     gpu: Gpu | None = None
-    marks: tuple = ()
+    marks: tuple = field(default=(), compare=False)  # marks cannot be hashed
 
     @property
     def emulated(self):
