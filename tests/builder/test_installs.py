@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from manygpu.builder.interpreters import STABLE_ABI, pinned_python
 from manygpu.builder.sources import project_files
 from manygpu.resources import resource_dir
 from manygpu.toolchains.engines import choose_engine
@@ -50,7 +51,8 @@ def as_git_url(checkout):
     ids=["folder", "git", "sdist-with-a-target"],
 )
 def test_pip_installs_from_source_with_no_toolkit(checkout, tmp_path, source, targets):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    # The Python that runs the tests may have no headers.
+    run(pinned_python(STABLE_ABI, print), "-m", "venv", tmp_path / "venv")
     python = tmp_path / "venv/bin/python"
     env = {**os.environ, "MANYGPU_TARGETS": targets, "PYTHONPATH": ""}
     run(python, "-m", "pip", "install", source(checkout), env=env)
