@@ -69,7 +69,14 @@ def smoke(project, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("toolchain", "target", "right", "wrong"),
     [
-        pytest.param("rocm-6.4", "gfx1100", BIT_CAST, NO_BIT_CAST, id="dpp-without-bit-cast"),
+        pytest.param(
+            "rocm-6.4",
+            "gfx1100",
+            BIT_CAST,
+            NO_BIT_CAST,
+            id="dpp-without-bit-cast",
+            marks=pytest.mark.full,
+        ),
         pytest.param(
             "rocm-7.2",
             "gfx942",
