@@ -88,7 +88,7 @@ def smoke(project, tmp_path, monkeypatch):
 )
 def test_a_planted_fault_gives_wrong_values(project, smoke, toolchain, target, right, wrong):
     # One operation is enough, and the others take long to compile.
-    for source in project.folder.glob("src/kernels/*/*.cu"):
+    for source in project.folder.glob("src/kernels/*/*.c[up]*"):
         if source.parent.name not in ("cross_entropy", "copy"):
             source.write_text("")
     with project.edited(REDUCTIONS, right, wrong):
