@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
 namespace {
 
 Tuning forced_or_tuned(const Queue& queue) {
-  Tuning tuning = tuning_for(queue.device().family);
+  Tuning tuning = tuning_for(kTunings, queue.device().family);
   const int most_warps = kMaxRowThreads / queue.device().warp_size;
   for (int* warps : {&tuning.loss_warps, &tuning.gradient_warps, &tuning.float32_warps}) {
     *warps = std::clamp<int>(queue.knob("warps", *warps), 1, most_warps);

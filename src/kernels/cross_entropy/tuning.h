@@ -1,8 +1,7 @@
 #pragma once
 
-#include <manygpu/catalog.h>
-
 #include "abi/cross_entropy.h"
+#include "backends/gpu/tuning.h"
 
 namespace manygpu::cross_entropy {
 
@@ -47,12 +46,5 @@ inline constexpr Tuning kTunings[] = {
     {unknown,             8, 16, 16, 1024, 31, 8},
 };
 // clang-format on
-
-inline Tuning tuning_for(arch::Family family) {
-  for (const Tuning& tuning : kTunings) {
-    if (tuning.family == family) return tuning;
-  }
-  return tuning_for(unknown);
-}
 
 }  // namespace manygpu::cross_entropy

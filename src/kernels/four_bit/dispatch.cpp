@@ -36,7 +36,7 @@ Variant variant_for(const Queue& queue, const Linear& job) {
 
 int64_t most_fused_tokens(const Queue& queue, const Linear& job) {
   const Variant variant = variant_for(queue, job);
-  const Tuning tuning = tuning_for(queue.device().family);
+  const Tuning tuning = tuning_for(kTunings, queue.device().family);
   if (variant == run_elements) return 1;
   if (variant == run_rows) return tuning.rows_tokens;
   return has_narrow_scales(job) ? tuning.narrow_tokens : tuning.matrix_tokens;

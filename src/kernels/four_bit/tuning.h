@@ -1,6 +1,6 @@
 #pragma once
 
-#include <manygpu/catalog.h>
+#include "backends/gpu/tuning.h"
 
 namespace manygpu::four_bit {
 
@@ -18,12 +18,5 @@ inline constexpr Tuning kTunings[] = {
     {arch::Family::unknown,  64, 32, 8},  // not measured
 };
 // clang-format on
-
-inline Tuning tuning_for(arch::Family family) {
-  for (const Tuning& tuning : kTunings) {
-    if (tuning.family == family) return tuning;
-  }
-  return tuning_for(arch::Family::unknown);
-}
 
 }  // namespace manygpu::four_bit

@@ -69,7 +69,7 @@ Lines packed(const Queue& queue, const ManygpuInt8Lines& lines, int depth) {
 
 void run(const Queue& queue, const Product& product) {
   const Device& device = queue.device();
-  Tuning tuning = tuning_for(device.family);
+  Tuning tuning = tuning_for(kTunings, device.family);
   tuning.band_rows = queue.knob("band_rows", tuning.band_rows);
   if (product.a.count <= queue.knob("skinny_rows", tuning.skinny_rows)) {
     return run_skinny(queue, product);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <manygpu/catalog.h>
+#include "backends/gpu/tuning.h"
 
 namespace manygpu::int8_matmul {
 
@@ -25,12 +25,5 @@ inline constexpr Tuning kTunings[] = {
     {unknown, 4, 1024, {36, 100, 200}},
 };
 // clang-format on
-
-inline Tuning tuning_for(arch::Family family) {
-  for (const Tuning& tuning : kTunings) {
-    if (tuning.family == family) return tuning;
-  }
-  return tuning_for(unknown);
-}
 
 }  // namespace manygpu::int8_matmul
