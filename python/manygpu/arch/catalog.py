@@ -1,17 +1,12 @@
 """catalog.toml, read once, with what each entry inherits filled in."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from manygpu._toml import tomllib
 from manygpu.arch.versions import Version, parse_version
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _DATA = tomllib.loads(Path(__file__).with_name("catalog.toml").read_text(encoding="utf-8"))
 

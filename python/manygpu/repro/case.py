@@ -1,19 +1,14 @@
 """A case: a folder with a case.toml. Whoever wrote it is a stranger, so every value is checked."""
 
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from manygpu._toml import tomllib
 from manygpu.arch import Target
 from manygpu.errors import BadInputError
 from manygpu.toolchains.pins import Toolchain, toolchain_from_setting
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 FILE_NAME = "case.toml"
 SCHEMA = 1

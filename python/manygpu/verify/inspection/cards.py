@@ -1,18 +1,13 @@
 """A GPU from its target or from the name on its box."""
 
 import re
-import sys
 from difflib import get_close_matches
 from pathlib import Path
 
+from manygpu._toml import tomllib
 from manygpu.arch import Target, parse_targets
 from manygpu.arch.catalog import PROCESSORS
 from manygpu.errors import BadInputError
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 CARDS: dict[str, str] = {
     card: target

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from manygpu._toml import tomllib
 from manygpu.arch import Target
 from manygpu.arch.catalog import CAPABILITIES, ENTRIES
 from manygpu.errors import BadInputError
 from manygpu.verify.instructions.instruction import Isa, isa_of
 from manygpu.verify.instructions.patterns import Pattern, matches
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 FILE_NAME = "checks.toml"
 _KEYS = ("name", "kernels", "isa", "has", "lacks", "toolchain", "present", "absent", "no-spills")
