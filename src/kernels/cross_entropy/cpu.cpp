@@ -10,12 +10,16 @@ namespace manygpu::cross_entropy {
 namespace {
 
 constexpr int kTileSize = 2048;
+constexpr int kLanes = 16;  // of the widest vector
 
 struct Tile {
   int64_t first_column;
   int count;
-  alignas(64) float z[kTileSize];  // the gradient, once differentiated
+  alignas(64) float z[kTileSize + kLanes];  // the gradient, once differentiated
   alignas(64) float slope[kTileSize];
+
+  // Exponentials run over whole vectors: on a short row, a scalar tail would be most of the work.
+  int padded_count() const { return (count + kLanes - 1) / kLanes * kLanes; }
 };
 
 template <class T>
@@ -40,6 +44,7 @@ MANYGPU_VECTORISED void load(const Job& job, const T* row, Tile& tile) {
 #pragma omp simd
     for (int i = 0; i < count; ++i) tile.z[i] *= scale;
   }
+  std::fill_n(tile.z + count, kLanes, -INFINITY);
 }
 
 template <class T>
@@ -55,13 +60,13 @@ MANYGPU_VECTORISED void store(const Job& job, const Tile& tile, T* row) {
 }
 
 MANYGPU_VECTORISED Moments measure(const Job& job, const Tile& tile) {
-  const int count = tile.count;
+  const int count = tile.count, padded = tile.padded_count();
   float max = -FLT_MAX, sum = 0, shortfall = 0, mass = 0;
 #pragma omp simd reduction(max : max)
-  for (int i = 0; i < count; ++i) max = tile.z[i] > max ? tile.z[i] : max;
+  for (int i = 0; i < padded; ++i) max = tile.z[i] > max ? tile.z[i] : max;
   max = std::max(max, -FLT_MAX);  // OpenMP may start a lane from -inf
 #pragma omp simd reduction(+ : sum)
-  for (int i = 0; i < count; ++i) sum += exp_of_nonpositive(tile.z[i] - max);
+  for (int i = 0; i < padded; ++i) sum += exp_of_nonpositive(tile.z[i] - max);
   if (job.label_smoothing > 0) {
     const float* weights = job.weight ? job.weight + tile.first_column : nullptr;
 #pragma omp simd reduction(+ : shortfall, mass)
@@ -76,9 +81,9 @@ MANYGPU_VECTORISED Moments measure(const Job& job, const Tile& tile) {
 
 MANYGPU_VECTORISED void differentiate(const Job& job, const RowGradient gradient, int64_t label,
                                       Tile& tile) {
-  const int count = tile.count;
+  const int count = tile.count, padded = tile.padded_count();
 #pragma omp simd
-  for (int i = 0; i < count; ++i) tile.z[i] = gradient.softmax_part(tile.z[i]);
+  for (int i = 0; i < padded; ++i) tile.z[i] = gradient.softmax_part(tile.z[i]);
   if (job.label_smoothing > 0) {
     const float* weights = job.weight ? job.weight + tile.first_column : nullptr;
 #pragma omp simd
@@ -93,6 +98,15 @@ MANYGPU_VECTORISED void differentiate(const Job& job, const RowGradient gradient
   } else if (const float scale = job.logit_scale; scale != 1) {
 #pragma omp simd
     for (int i = 0; i < count; ++i) tile.z[i] *= scale;
+  }
+}
+
+// A merge costs two exponentials, which a row of one tile does not need.
+void absorb(Moments& total, Moments part, bool is_first) {
+  if (is_first) {
+    total = part;
+  } else {
+    total.merge<true>(part);
   }
 }
 
@@ -123,11 +137,11 @@ Terms run_row(const Job& job, const Row& row, Terms factors, Tile& tile) {
     Moments section;
     for_each_tile(begin, std::min(begin + kSectionSize, job.vocabulary), tile, [&] {
       load(job, logits, tile);
-      section.merge<true>(measure(job, tile));
+      absorb(section, measure(job, tile), tile.first_column == begin);
       const int64_t i = row.label - tile.first_column;
       if (i >= 0 && i < tile.count) label_z = tile.z[i];
     });
-    moments.merge<true>(section);
+    absorb(moments, section, begin == 0);
   }
 
   if (job.gradient) {
