@@ -1,6 +1,8 @@
 """The project's jobs. `python3 noxfile.py -s build` needs only Python; `nox -s build` works too."""
 
 import argparse
+import json
+import os
 import signal
 import subprocess
 import sys
@@ -17,12 +19,14 @@ if __name__ == "__main__" and find_spec("nox") is None:
 import nox
 from tools import environments
 from tools.environments import REPORT, ROOT
+from tools.release import RUNNERS_SETTING, announce, plan, require_matching_tag
 from tools.sessions import run, session
 
 from manygpu.arch import Target, parse_targets
 from manygpu.builder.matrix import Matrix, load_matrix
 from manygpu.builder.sources import project_files
 from manygpu.errors import CannotRunError, ManygpuError
+from manygpu.verify.report import read_report
 
 nox.needs_version = ">=2025.5.1"
 nox.options.sessions = ["build"]
@@ -30,7 +34,7 @@ nox.options.sessions = ["build"]
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 try:
-    MATRIX = load_matrix(ROOT)
+    MATRIX, RELEASE_MATRIX = load_matrix(ROOT), load_matrix(ROOT, release=True)
 except ManygpuError as error:
     print(f"manygpu: {error}", file=sys.stderr)
     sys.exit(error.exit_status)
@@ -61,19 +65,37 @@ def _targets(matrix: Matrix) -> list[str]:
 
 
 @session
-@nox.parametrize("target", [nox.param(name, id=name) for name in ("cpu", *_targets(MATRIX))])
+@nox.parametrize(
+    "target", [nox.param(name, id=name) for name in ("cpu", *_targets(RELEASE_MATRIX))]
+)
 def smoke(session: nox.Session, target: str) -> None:
-    """Run the wheel in dist/ on this target's GPU; without one, emulate an AMD target."""
+    """Run the wheel in dist/ on this target's GPU, or else emulate it; `-- --hardware` insists."""
+    parser = argparse.ArgumentParser(prog="nox -s smoke --")
+    parser.add_argument("--hardware", action="store_true")
+    insists = parser.parse_args(session.posargs).hardware
     _require_wheel(session)
     command: list[str | Path] = [environments.for_smoke(), "-m", "manygpu", "smoke"]
     command += ["--record", REPORT, *([] if target == "cpu" else ["--target", target])]
     status = subprocess.run(command).returncode
-    if status == CannotRunError.exit_status and target != "cpu":
+    if status == CannotRunError.exit_status and target != "cpu" and not insists:
         if Target.parse(target).vendor != "amd":
             session.skip(f"no GPU here loads {target}")
         run(session, *command, "--emulate")
     elif status != 0:
-        session.error(f"the smoke test of {target} failed")
+        session.error(f"the smoke test of {target} did not pass")
+    else:
+        for library in _fallback_libraries(target):
+            run(session, "env", f"MANYGPU_CUDA_LIBRARY={library}", *command)
+
+
+def _fallback_libraries(target: str) -> list[str]:
+    """A release's CUDA libraries for old drivers, which a new driver runs only when told to."""
+    built = read_report(REPORT).evidence
+    return [
+        library.name
+        for library in RELEASE_MATRIX.libraries
+        if library.release_only and library.vendor == "nvidia" and (library.name, target) in built
+    ]
 
 
 @session
@@ -92,7 +114,7 @@ def full(session: nox.Session) -> None:
 
 @session
 def lint(session: nox.Session) -> None:
-    """Check style, types and the direction of imports."""
+    """Check style, types, the direction of imports, and the workflows."""
     commands = environments.for_linting().parent
     native = [path for path in project_files(ROOT) if path.suffix in _NATIVE_SUFFIXES]
     run(session, commands / "ruff", "check")
@@ -101,6 +123,9 @@ def lint(session: nox.Session) -> None:
     run(session, commands / "clang-format", "--dry-run", "--Werror", *native, log=False)
     run(session, commands / "mypy")
     run(session, commands / "lint-imports")
+    workflows = [path for path in project_files(ROOT) if path.match("workflows/*.yml")]
+    run(session, environments.actionlint(), *workflows)
+    run(session, commands / "zizmor", "--offline", "--pedantic", "--quiet", *workflows)
 
 
 @session
@@ -108,6 +133,35 @@ def bench(session: nox.Session) -> None:
     """Time the wheel in dist/ beside this machine's own PyTorch and peers."""
     _require_wheel(session)
     run(session, environments.for_benchmarks(), "-m", "manygpu", "bench", *session.posargs)
+
+
+@session
+def release_plan(session: nox.Session) -> None:
+    """List the parallel jobs of a release."""
+    require_matching_tag(environments.VERSION)
+    argv = [environments.for_building(), "-m", "manygpu", "targets", "--release", "--json"]
+    matrix = json.loads(subprocess.check_output(list(map(str, argv))))
+    announce(plan(matrix, os.environ.get(RUNNERS_SETTING, "")))
+
+
+@session
+def release(session: nox.Session) -> None:
+    """Build the wheels for every Python and driver, and the sdist, in dist/release/."""
+    _build(session, "--release", *session.posargs)
+    sdist = ["--sdist", "--no-isolation", "--skip-dependency-check", "--outdir", "dist/release"]
+    run(session, environments.for_sdist(), "-m", "build", *sdist)
+
+
+@session
+def images(session: nox.Session) -> None:
+    """Build the release's images: `-- REGISTRY/OWNER [--push]`."""
+    run(session, environments.for_building(), "-m", "tools.images", *session.posargs)
+
+
+@session
+def docs(session: nox.Session) -> None:
+    """Redraw the manual's generated parts: `-- [--reports FILE...] [--bench FILE]`."""
+    run(session, environments.for_docs(), "-m", "tools.docs", *session.posargs)
 
 
 def _build(session: nox.Session, *arguments: str) -> None:

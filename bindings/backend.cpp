@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <manygpu/libraries.h>
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <stdexcept>
 #include <vector>
@@ -17,6 +19,25 @@ std::string library_folder() {
   dladdr(reinterpret_cast<void*>(&library_folder), &module);
   const std::string path = module.dli_fname;
   return path.substr(0, path.rfind('/') + 1) + "lib/";
+}
+
+// The libraries that may serve a GPU, in the order to try them.
+std::vector<Library> candidates(Place place) {
+  std::vector<Library> found;
+  if (place.vendor == Vendor::amd) {
+    std::ranges::copy_if(kLibraries, std::back_inserter(found), [](const Library& library) {
+      return library.vendor == std::string_view("amd");
+    });
+    return found;
+  }
+  const nb::object names =
+      nb::module_::import_("manygpu.ops._cuda_choice").attr("candidates")(place.index);
+  for (nb::handle name : names) {
+    for (const Library& library : kLibraries) {
+      if (name.equal(nb::str(library.name))) found.push_back(library);
+    }
+  }
+  return found;
 }
 
 [[noreturn]] void refuse_gpu(Place place, const std::string& target) {
@@ -48,11 +69,9 @@ Backend Backend::load(const char* file) {
 
 Backend Backend::find(Place place) {
   if (place.vendor == Vendor::cpu) return load(MANYGPU_CPU_LIBRARY);
-  const std::string_view vendor = place.vendor == Vendor::nvidia ? "nvidia" : "amd";
   ManygpuCall call{.device = place.index, .forced = ""};
   ManygpuStatus status = MANYGPU_NO_CODE;
-  for (const Library& library : kLibraries) {
-    if (library.vendor != vendor) continue;
+  for (const Library& library : candidates(place)) {
     const Backend backend = load(library.file);
     status = reinterpret_cast<decltype(&manygpu_open_device)>(
         backend.symbol("manygpu_open_device"))(&call);

@@ -22,6 +22,7 @@ REPORT = ROOT / "dist" / "report.json"
 CALLER = Path(os.environ.get(bootstrap.CALLER_VARIABLE) or sys.executable)
 
 _PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+VERSION: str = _PYPROJECT["project"]["version"]
 _RUNTIME = _PYPROJECT["project"]["dependencies"]
 _BUILD = [*_RUNTIME, *_PYPROJECT["project"]["optional-dependencies"]["build"]]
 _progress = partial(print, file=sys.stderr, flush=True)
@@ -34,6 +35,18 @@ def for_building() -> Path:
 
 def for_linting() -> Path:
     return _lend(_venv("lint", CALLER, [*_BUILD, "nox", *_group("lint")]), [str(ROOT / "python")])
+
+
+def actionlint() -> Path:
+    return _component("actionlint") / "bin" / "actionlint"
+
+
+def for_sdist() -> Path:
+    return _venv("sdist", CALLER, ["build", *_PYPROJECT["build-system"]["requires"]])
+
+
+def for_docs() -> Path:
+    return _lend(_venv("docs", CALLER, [*_RUNTIME, *_group("docs")]), [str(ROOT / "python")])
 
 
 def for_smoke() -> Path:
@@ -50,7 +63,8 @@ def for_tests() -> Path:
     python = _machine_python()
     requirements = [*_BUILD, *_group("test")]
     if not _has(python, "torch"):
-        python = _python_with_cpu_torch()
+        # The index's PyTorch would bring gigabytes of CUDA with it.
+        python = _component("pytorch-cpu") / "bin" / "python3"
     if not _has(python, "jax"):
         requirements += _group("jax")
     return _lend(_venv("tests", python, requirements, _wheel_for(python)), _site_folders(python))
@@ -75,15 +89,15 @@ def _machine_python() -> Path:
     return CALLER
 
 
-def _python_with_cpu_torch() -> Path:
-    """The index's PyTorch would bring gigabytes of CUDA with it."""
+def _component(name: str) -> Path:
+    """A folder of pinned packages, from packages.toml."""
     script = (
         "import functools, sys\n"
         "from manygpu.toolchains import components, store\n"
         "progress = functools.partial(print, file=sys.stderr)\n"
-        "print(store.unpacked(components.component_named('pytorch-cpu'), progress))"
+        f"print(store.unpacked(components.component_named({name!r}), progress))"
     )
-    return Path(_ask(for_building(), script), "bin", "python3")
+    return Path(_ask(for_building(), script))
 
 
 def _wheel_for(python: Path) -> Path:

@@ -234,6 +234,13 @@ def test_a_projects_wheel_is_held_against_its_matrix(wheel, tmp_path):
     assert "it holds the matrix" in manygpu("audit", wheel(*CUDA_UNITS, manifest=CUDA)).out
 
 
+def test_one_librarys_code_does_not_stand_in_for_anothers(wheel, tmp_path):
+    older = '[tool.manygpu.libraries.cuda12]\ntoolchain = "cuda-12.9"\ntargets = ["sm_80"]\n'
+    (tmp_path / "pyproject.toml").write_text(PROJECT.replace(', "sm_120f"', "") + older)
+    outcome = manygpu("audit", wheel(*CUDA_UNITS, manifest=CUDA))
+    assert (outcome.status, "lacks the library cuda12" in outcome.out) == (1, True)
+
+
 @pytest.mark.parametrize(
     "targets",
     ["sm_80", "compute_80", "sm_80 sm_90a", "gfx90a:xnack-", "sm_80 sm_86 sm_89 sm_90 gfx942"],

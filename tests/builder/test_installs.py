@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,10 +9,9 @@ import zipfile
 import pytest
 
 from manygpu.builder.interpreters import STABLE_ABI, pinned_python
-from manygpu.builder.sources import project_files
 from manygpu.resources import resource_dir
 from manygpu.toolchains.engines import choose_engine
-from support.projects import CHECKOUT, TINY
+from support.projects import TINY, Project
 
 
 def run(*argv, **options):
@@ -24,11 +22,7 @@ def run(*argv, **options):
 
 @pytest.fixture
 def checkout(tmp_path):
-    folder = tmp_path / "a checkout"
-    for name in project_files(CHECKOUT):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / name, folder / name)
-    return folder
+    return Project.of_checkout(tmp_path / "a checkout").folder
 
 
 def as_sdist(checkout):

@@ -68,6 +68,12 @@ def test_the_versions_in_an_image_are_not_guessed(load):
         ("tool.manygpu", "tool.other", r"no \[tool.manygpu\]"),
         ("manygpu.libraries.rocm", "manygup.libraries.rocm", r"manygup.*did you mean"),
         ("libraries.rocm", "library.rocm", "'library'; did you mean 'libraries'"),
+        (
+            'min-runtime = "6.4"',
+            'release-only = "yes"',
+            "release-only is 'yes'; write true or false",
+        ),
+        ("\ntargets", "\nrelease-only = true\ntargets", "only release-only libraries"),
         ("min-runtime", "min_runtime", "libraries.rocm.*did you mean 'min-runtime'"),
         ("min-runtime", "colour", "the keys are toolchain, targets, min-runtime"),
         ('toolchain = "rocm-6.4"', "", "'toolchain' is missing"),

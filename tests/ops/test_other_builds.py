@@ -4,13 +4,11 @@ A build fails unless its instruction checks and its smoke tests pass.
 """
 
 import json
-import shutil
 
 import pytest
 
 import manygpu
 from manygpu.builder.matrix import load_matrix
-from manygpu.builder.sources import project_files
 from support.projects import CHECKOUT, Project
 
 pytestmark = pytest.mark.full
@@ -18,10 +16,7 @@ pytestmark = pytest.mark.full
 
 @pytest.fixture
 def project(tmp_path):
-    for name in project_files(CHECKOUT):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / name, tmp_path / name)
-    return Project(tmp_path)
+    return Project.of_checkout(tmp_path)
 
 
 def evidence(project):

@@ -52,6 +52,11 @@ int cuInit(unsigned flags) {
   return 0;
 }
 
+int cuDriverGetVersion(int* version) {
+  *version = getenv("FAKE_CUDA_VERSION") ? atoi(getenv("FAKE_CUDA_VERSION")) : 13000;
+  return 0;
+}
+
 int cuGetErrorName(int error, const char** name) {
   *name = error == kIllegalAddress ? "CUDA_ERROR_ILLEGAL_ADDRESS" : NULL;
   return *name ? 0 : kInvalidValue;

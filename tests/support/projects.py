@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from manygpu.builder.sources import project_files
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 TINY = CHECKOUT / "tests" / "builder" / "tiny"
 
@@ -20,6 +22,14 @@ class Project:
     @classmethod
     def copy_of(cls, source, folder):
         shutil.copytree(source, folder, ignore=shutil.ignore_patterns("build", "dist"))
+        return cls(folder)
+
+    @classmethod
+    def of_checkout(cls, folder):
+        """A clean copy of manygpu itself."""
+        for name in project_files(CHECKOUT):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, folder / name)
         return cls(folder)
 
     def start(self, *arguments, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 from manygpu.arch.generate import write_tables
 from manygpu.arch.requirements import GENERIC_CODE_OBJECT, check_buildable
 from manygpu.arch.versions import parse_version
-from manygpu.builder.ccache import ccache_folder, ccache_variables
+from manygpu.builder.ccache import cache_summary, ccache_folder, ccache_variables
 from manygpu.builder.commands import Commands
 from manygpu.builder.manifests import PLAN, describe, planned_library
 from manygpu.builder.matrix import Library
@@ -24,6 +24,7 @@ _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cxx", ".hip")
 _HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".inc", ".inl")
 # Every supported ROCm reads these, and newer formats would bring nothing that we use.
 _CODE_OBJECT = 5
+_STATS_LOG = "ccache.log"
 _BUNDLE, _BUNDLE_CLANG, _BUNDLE_RUNTIME = 2, 19, (6, 2)
 
 
@@ -74,7 +75,8 @@ def _build(workspace: Workspace, library: Library, environment: Environment) -> 
     started = stamp.start()
     commands = _commands(workspace, library, environment, build)
     _compile(commands, workspace, build, [*settings, *environment.cmake_arguments])
-    manifest = describe(library, workspace.project, build)
+    workspace.progress(f"{library.name}: {cache_summary(build / _STATS_LOG)}")
+    manifest = describe(library, environment, workspace.project, build)
     result = BuiltLibrary(planned_library(build), build / manifest.file_name)
     result.manifest.write_text(manifest.to_json())
     inputs = _inputs(commands, build)
@@ -105,7 +107,8 @@ def _commands(
     cache = ccache_folder("libraries")
     read = [workspace.project]
     read += [path for path in _resources() if not path.is_relative_to(workspace.project)]
-    (build / "build.log").unlink(missing_ok=True)
+    for log in ("build.log", _STATS_LOG):
+        (build / log).unlink(missing_ok=True)
     return Commands(
         library.name,
         environment,
@@ -114,6 +117,7 @@ def _commands(
         mounts=[*map(Mount, read), Mount(build, writable=True), Mount(cache, writable=True)],
         env={
             **ccache_variables(cache, workspace.project, environment.identity),
+            "CCACHE_STATSLOG": str(build / _STATS_LOG),
             "SOURCE_DATE_EPOCH": source_date_epoch(),
         },
         cwd=build,

@@ -7,6 +7,9 @@ from pathlib import Path
 from manygpu.binary import read_code
 from manygpu.builder.matrix import Library
 from manygpu.errors import BadInputError
+from manygpu.toolchains.components import component_named
+from manygpu.toolchains.environment import Environment
+from manygpu.toolchains.pins import Toolchain
 from manygpu.verify.manifest import Manifest, Source
 
 PLAN = "manygpu-library.json"  # written by manygpu_add_library()
@@ -21,7 +24,7 @@ def planned_library(build: Path) -> Path:
     return Path(json.loads((build / PLAN).read_bytes())["file"])
 
 
-def describe(library: Library, project: Path, build: Path) -> Manifest:
+def describe(library: Library, environment: Environment, project: Path, build: Path) -> Manifest:
     commands = json.loads((build / "compile_commands.json").read_bytes())
     objects = {command["file"]: build / command["output"] for command in commands}
     sources = tuple(
@@ -41,7 +44,21 @@ def describe(library: Library, project: Path, build: Path) -> Manifest:
         min_runtime=library.min_runtime,
         targets=tuple(map(str, library.targets)),
         sources=sources,
+        toolchain_hashes={
+            library.toolchain.name: _compiler_hashes(library.toolchain, environment),
+            "host": _package_hashes("host"),
+        },
     )
+
+
+def _compiler_hashes(toolchain: Toolchain, environment: Environment) -> dict[str, str]:
+    if toolchain.is_pinned:
+        return _package_hashes(toolchain.name)
+    return {"image" if toolchain.image else "root": environment.fingerprint}
+
+
+def _package_hashes(component: str) -> dict[str, str]:
+    return {file.name: file.sha256 for file in component_named(component).files}
 
 
 def _kernels(object_file: Path) -> tuple[str, ...]:

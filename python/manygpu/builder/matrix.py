@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,16 +11,12 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from manygpu._toml import tomllib
 from manygpu.arch import Target, parse_targets
 from manygpu.arch.requirements import check_buildable, check_runtime, check_together
 from manygpu.arch.versions import parse_version
 from manygpu.errors import BadInputError
 from manygpu.toolchains.pins import Toolchain, toolchain_from_setting
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
 # A library's name becomes part of file and folder names, beside those of these two.
@@ -37,6 +32,7 @@ class Library:
     toolchain: Toolchain
     targets: tuple[Target, ...]
     min_runtime: str | None
+    release_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,13 @@ class Matrix:
                 "add one under [tool.manygpu.libraries], or build the other vendor's targets"
             )
         return replace(self, libraries=libraries)
+
+    def library_named(self, name: str) -> Library:
+        for library in self.libraries:
+            if library.name == name:
+                return library
+        names = ", ".join(library.name for library in self.libraries)
+        raise BadInputError(f"there is no library {name!r} to build; choose one of {names}")
 
     def narrowed(self, targets: str | Iterable[str | Target]) -> Matrix:
         """Only these targets. One that no library lists joins the first that can build it."""
@@ -81,7 +84,8 @@ class Matrix:
         raise BadInputError("\n".join(refusals))
 
 
-def load_matrix(project_dir: str | Path) -> Matrix:
+def load_matrix(project_dir: str | Path, *, release: bool = False) -> Matrix:
+    """A release has the release-only libraries too. They are checked either way."""
     path = Path(project_dir, "pyproject.toml")
     settings = _our_settings(path)
     with _located(f"{path}, [tool.manygpu]"):
@@ -97,7 +101,12 @@ def load_matrix(project_dir: str | Path) -> Matrix:
     for name, settings in table["libraries"].items():
         with _located(f"{path}, [tool.manygpu.libraries.{name}]"):
             libraries.append(_library(name, settings))
-    return Matrix(smoke, tuple(libraries))
+    if all(library.release_only for library in libraries):
+        raise BadInputError(
+            f"{path} has only release-only libraries, so a plain build would be empty; "
+            "remove release-only from one"
+        )
+    return Matrix(smoke, tuple(each for each in libraries if release or not each.release_only))
 
 
 @contextmanager
@@ -109,7 +118,7 @@ def _located(where: str) -> Iterator[None]:
 
 
 def _our_settings(path: Path) -> object:
-    tools = _read_toml(path).get("tool")
+    tools = read_toml(path).get("tool")
     tools = tools if isinstance(tools, dict) else {}
     for name, settings in tools.items():
         # TOML would take a misspelt heading for another tool's, and its library would go unbuilt.
@@ -123,7 +132,7 @@ def _our_settings(path: Path) -> object:
     return tools["manygpu"]
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -173,11 +182,18 @@ def _library(name: str, settings: object) -> Library:
         )
     if name in _RESERVED_NAMES:
         raise BadInputError(f"{name!r} is reserved for a host library; choose another name")
-    table = _table(settings, required=["toolchain", "targets"], optional=["min-runtime"])
+    table = _table(
+        settings, required=["toolchain", "targets"], optional=["min-runtime", "release-only"]
+    )
     targets = _targets(table["targets"])
     vendor = targets[0].vendor
     toolchain = toolchain_from_setting(table["toolchain"], vendor)
-    library = Library(name, vendor, toolchain, targets, _min_runtime(table.get("min-runtime")))
+    min_runtime = _min_runtime(table.get("min-runtime"))
+    if not isinstance(release_only := table.get("release-only", False), bool):
+        raise BadInputError(
+            f"release-only is {release_only!r}; write true or false, with no quotes"
+        )
+    library = Library(name, vendor, toolchain, targets, min_runtime, release_only)
     _check_library(library)
     return library
 

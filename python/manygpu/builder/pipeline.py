@@ -1,5 +1,7 @@
 """The main job: matrix, libraries, wheels, proof, dist/."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,11 +9,12 @@ from pathlib import Path
 from manygpu.builder.interrupts import interruptible
 from manygpu.builder.libraries import build_libraries
 from manygpu.builder.matrix import load_matrix
+from manygpu.builder.parts import read_parts, sources_digest, write_part
 from manygpu.builder.proof import Proof, prove
 from manygpu.builder.publish import publish
-from manygpu.builder.variants import choose_variant
+from manygpu.builder.variants import Variant, choose_variant
 from manygpu.builder.wheels import build_wheels
-from manygpu.builder.workspace import open_workspace
+from manygpu.builder.workspace import Workspace, open_workspace
 from manygpu.errors import CannotRunError
 from manygpu.toolchains.environment import Progress
 from manygpu.toolchains.store import require_supported_host
@@ -24,19 +27,51 @@ class Build:
     proof: Proof
 
 
-def build(project: Path, *, targets: str | None, engine: str, progress: Progress) -> Build:
+def build(
+    project: Path,
+    *,
+    targets: str | None,
+    engine: str,
+    progress: Progress,
+    release: bool = False,
+    parts: Path | None = None,
+) -> Build:
+    """With `parts`, the libraries come from that folder, and no GPU code is compiled."""
     project = project.resolve()
-    variant = choose_variant(load_matrix(project), targets)
-    require_supported_host()
+    variant = _variant(project, targets, release)
+    wanted = variant.matrix.libraries
+    merged = read_parts(wanted, sources_digest(project), parts) if parts else None
     if missing := [name for name in ("abi3audit", "auditwheel") if find_spec(name) is None]:
         raise CannotRunError(
             f"building needs {' and '.join(missing)}; run pip install 'manygpu[build]'"
         )
-    folder = project / "build" / "manygpu"
-    with interruptible(), open_workspace(project, folder, engine, progress) as workspace:
-        libraries = build_libraries(workspace, variant.matrix.libraries)
-        wheels = build_wheels(workspace, variant, libraries)
+    with _working(project, engine, progress) as workspace:
+        wheels = build_wheels(workspace, variant, merged or build_libraries(workspace, wanted))
         proof = prove(workspace, variant.matrix, wheels)
-        report_path = project / "dist" / variant.report_name
+        report_path = variant.report_path(project)
         published = publish([wheel.path for wheel in wheels], proof.report, report_path)
     return Build(published, report_path, proof)
+
+
+def build_part(
+    project: Path, name: str, *, targets: str | None, engine: str, progress: Progress
+) -> Path:
+    """Compile one library, release-only or not, into dist/parts/. Return the part's record."""
+    project = project.resolve()
+    library = _variant(project, targets, release=True).matrix.library_named(name)
+    with _working(project, engine, progress) as workspace:
+        sources = sources_digest(project)
+        [built] = build_libraries(workspace, [library])
+        return write_part(library, built, sources, project / "dist" / "parts")
+
+
+def _variant(project: Path, targets: str | None, release: bool) -> Variant:
+    return choose_variant(load_matrix(project, release=release), targets, release=release)
+
+
+@contextmanager
+def _working(project: Path, engine: str, progress: Progress) -> Iterator[Workspace]:
+    require_supported_host()
+    folder = project / "build" / "manygpu"
+    with interruptible(), open_workspace(project, folder, engine, progress) as workspace:
+        yield workspace

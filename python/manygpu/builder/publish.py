@@ -14,7 +14,7 @@ from manygpu.verify.report import Report, read_report, sha256, write_report
 
 def publish(wheels: Sequence[Path], report: Report, path: Path) -> list[Path]:
     dist = path.parent
-    dist.mkdir(exist_ok=True)
+    dist.mkdir(parents=True, exist_ok=True)
     report.document["wheels"] = [{"name": wheel.name, "sha256": sha256(wheel)} for wheel in wheels]
     lock = os.open(dist, os.O_RDONLY)
     try:

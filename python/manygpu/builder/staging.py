@@ -1,7 +1,6 @@
 """The tree that a wheel is built from: the project's own files, and what the builder adds."""
 
 import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +9,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from manygpu.arch.generate import write_tables
 from manygpu.builder.libraries import BuiltLibrary, gather
+from manygpu.builder.matrix import read_toml
 from manygpu.builder.sources import is_input, project_files
 from manygpu.builder.stamps import digest
 from manygpu.builder.workspace import emptied
 from manygpu.errors import BadInputError
 from manygpu.resources import resource_dir
 from manygpu.verify.report import sha256
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _ADDED = ".manygpu"
 _HEADER_FOLDERS = ("abi", "device")
@@ -68,7 +63,7 @@ def backend_settings(tree: Path, build: Path) -> dict[str, str]:
 
 def _build_requirements(tree: Path) -> tuple[str, ...]:
     """Less manygpu itself, as the tree already has all that CMake needs of it."""
-    document = tomllib.loads((tree / "pyproject.toml").read_text(encoding="utf-8-sig"))
+    document = read_toml(tree / "pyproject.toml")
     try:
         listed = document["build-system"]["requires"]
         return tuple(text for text in listed if Requirement(text).name != "manygpu")

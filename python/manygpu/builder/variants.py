@@ -15,18 +15,23 @@ _MOST_TARGETS_IN_A_LABEL = 4
 class Variant:
     matrix: Matrix
     label: str | None  # the local version; None for the whole matrix
+    is_release: bool = False
 
     @property
     def report_name(self) -> str:
         return f"report+{self.label}.json" if self.label else "report.json"
 
+    def report_path(self, project: Path) -> Path:
+        """A release's wheels have the names of the default ones, so they get their own folder."""
+        return project / ("dist/release" if self.is_release else "dist") / self.report_name
+
     def folder(self, workspace: Path) -> Path:
-        return workspace / "wheels" / (self.label or "all")
+        return workspace / ("release" if self.is_release else "wheels") / (self.label or "all")
 
 
-def choose_variant(whole: Matrix, targets: str | None) -> Variant:
+def choose_variant(whole: Matrix, targets: str | None, *, release: bool = False) -> Variant:
     matrix = whole if targets is None else whole.narrowed(targets)
-    return Variant(matrix, None if matrix == whole else _label(whole, matrix))
+    return Variant(matrix, None if matrix == whole else _label(whole, matrix), release)
 
 
 def _label(whole: Matrix, part: Matrix) -> str:

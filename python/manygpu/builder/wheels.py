@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from manygpu.builder.container_wheel import ContainerWheels
-from manygpu.builder.interpreters import CALLER, STABLE_ABI, Wheel
+from manygpu.builder.interpreters import CALLER, STABLE_ABI, Wheel, release_pythons
 from manygpu.builder.libraries import BuiltLibrary
 from manygpu.builder.local_wheel import LocalWheels
 from manygpu.builder.relabel import add_local_version
@@ -21,12 +21,12 @@ _EARNED_PLATFORM = ("--plat=auto",)
 def build_wheels(
     workspace: Workspace, variant: Variant, libraries: Sequence[BuiltLibrary]
 ) -> list[Wheel]:
-    """The wheel for Python 3.12, then one for the calling Python if that one does not fit it."""
+    """The wheel for Python 3.12, then one for each other wanted Python that it does not fit."""
+    others = release_pythons(workspace.project) if variant.is_release else [CALLER]
     tree = stage(workspace.project, libraries, workspace.folder / "source")
     first = _build(workspace, variant, tree, STABLE_ABI)
-    if first.fits_caller or CALLER == STABLE_ABI:
-        return [first]
-    return [first, _build(workspace, variant, tree, CALLER)]
+    lacking = [python for python in others if not first.fits(python)]
+    return [first, *(_build(workspace, variant, tree, python) for python in lacking)]
 
 
 def _build(

@@ -2,22 +2,16 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from manygpu.arch import parse_targets
-from manygpu.builder.matrix import Library, load_matrix
+from manygpu.builder.matrix import Library, load_matrix, read_toml
 from manygpu.cli.output import print_line, print_table, working
 from manygpu.errors import BadInputError, CheckFailedError
 from manygpu.verify.audit import Audit, audit_wheel
 from manygpu.verify.wording import count, format_size, one_line
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 _UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
@@ -62,7 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _matrix_libraries(wheel: Path) -> tuple[Library, ...]:
     """This project's matrix, unless the wheel is another project's or a partial one."""
-    project = _pyproject()
+    path = Path("pyproject.toml")
+    project = read_toml(path) if path.exists() else {}
     tools, details = project.get("tool"), project.get("project")
     if not isinstance(tools, dict) or "manygpu" not in tools:
         return ()
@@ -72,16 +67,6 @@ def _matrix_libraries(wheel: Path) -> tuple[Library, ...]:
     if is_partial or canonicalize_name(name) != canonicalize_name(str(own_name)):
         return ()
     return load_matrix(Path()).libraries
-
-
-def _pyproject() -> dict[str, object]:
-    path = Path("pyproject.toml")
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError) as error:
-        raise BadInputError(f"cannot read {path} ({error}); mend it, or give --targets") from None
 
 
 def _size(text: str) -> int:

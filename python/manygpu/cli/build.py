@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from manygpu.builder.pipeline import Build, build
+from manygpu.builder.pipeline import Build, build, build_part
 from manygpu.cli.output import print_line, print_progress, print_table
 from manygpu.toolchains.engines import ENGINE_CHOICES
 from manygpu.verify.wording import format_size
@@ -20,12 +20,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="where compilers run; auto takes Docker or Podman if one works, else local",
     )
+    parser.add_argument(
+        "--release",
+        action="store_true",
+        help="add the release-only libraries and every supported Python, into dist/release/",
+    )
+    stage = parser.add_mutually_exclusive_group()
+    stage.add_argument(
+        "--part", metavar="LIBRARY", help="compile this library alone, into dist/parts/"
+    )
+    stage.add_argument(
+        "--merge", type=Path, metavar="FOLDER", help="take the libraries from this folder of parts"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    result = build(
-        Path.cwd(), targets=arguments.targets, engine=arguments.engine, progress=print_progress
-    )
+    common = {"targets": arguments.targets, "engine": arguments.engine, "progress": print_progress}
+    if arguments.part is not None:
+        print_line(os.path.relpath(build_part(Path.cwd(), arguments.part, **common)))
+        return 0
+    result = build(Path.cwd(), release=arguments.release, parts=arguments.merge, **common)
     print_line()
     print_table(("library", "target", "kernels", "size", "evidence", "smoke"), _rows(result))
     print_line()

@@ -11,10 +11,11 @@ from manygpu.cli.output import print_json, print_table
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    parser.add_argument("--release", action="store_true", help="add the release-only libraries")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    libraries = load_matrix(Path.cwd()).libraries
+    libraries = load_matrix(Path.cwd(), release=arguments.release).libraries
     if arguments.json:
         print_json({"libraries": [_document(library) for library in libraries]})
     else:

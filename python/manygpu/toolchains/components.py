@@ -2,17 +2,14 @@
 
 import hashlib
 import json
-import sys
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from manygpu._toml import tomllib
 
 RECIPES = Path(__file__).with_name("packages.toml")
 LOCK = Path(__file__).with_name("packages.lock")
@@ -55,6 +52,11 @@ def digest_of(*inputs: object) -> str:
 @cache
 def recipes() -> dict[str, Any]:
     return tomllib.loads(RECIPES.read_text(encoding="utf-8"))
+
+
+def pinned_pythons() -> list[tuple[int, int]]:
+    versions = (re.fullmatch(r"python-(\d+)\.(\d+)", name) for name in recipes())
+    return [(int(version[1]), int(version[2])) for version in versions if version]
 
 
 @cache

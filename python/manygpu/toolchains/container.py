@@ -1,5 +1,6 @@
 """Running commands in a container that is removed whatever happens."""
 
+import os
 import secrets
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -8,16 +9,18 @@ from pathlib import Path
 
 from manygpu.toolchains.client import Client, mount_option
 from manygpu.toolchains.environment import Argv, Environment, Mount
-from manygpu.toolchains.network import ca_bundle, ca_variables, proxy_variables
+from manygpu.toolchains.network import REMOTE_CACHE, ca_bundle, ca_variables, proxy_variables
 from manygpu.toolchains.process import LIFELINE, stream, unwinding_on_sigterm
 
 _CA_BUNDLE = Path("/run/manygpu/ca-bundle.pem")
 _ROOT = "0:0"
+_CCACHE_VARIABLES = (REMOTE_CACHE, "CCACHE_REMOTE_ONLY", "CCACHE_RECACHE")
 
 
 def network_options() -> list[str]:
-    """A proxy may listen on the host's loopback alone. Its address, maybe secret, goes by name."""
-    options = ["--network=host", *(f"--env={name}" for name in proxy_variables())]
+    """A proxy or a cache may listen on loopback alone. Addresses, maybe secret, go by name."""
+    passed = [*proxy_variables(), *(name for name in _CCACHE_VARIABLES if os.environ.get(name))]
+    options = ["--network=host", *(f"--env={name}" for name in passed)]
     if bundle := ca_bundle():
         options.append(mount_option(Mount(bundle), _CA_BUNDLE))
         options += [f"--env={name}={value}" for name, value in ca_variables(_CA_BUNDLE).items()]

@@ -22,6 +22,7 @@ class Environment(ABC):
     """Commands run as the calling user, with cmake, ninja and ccache on PATH."""
 
     identity: str  # changes when the toolchain does
+    fingerprint: str = ""  # a user's image's id, or a digest of their toolkit's place and version
     cmake_arguments: tuple[str, ...] = ()  # all that CMake needs for CXX, and CUDA or HIP
     cuda_version: tuple[int, int] | None = None
     clang_major: int | None = None

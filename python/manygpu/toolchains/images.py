@@ -12,7 +12,7 @@ from pathlib import Path
 from manygpu.errors import BadInputError
 from manygpu.resources import resource_dir
 from manygpu.toolchains.client import Client
-from manygpu.toolchains.components import Component, component_named, digest_of, recipes
+from manygpu.toolchains.components import Component, component_named, digest_of, pinned_pythons
 from manygpu.toolchains.environment import Progress
 from manygpu.toolchains.locks import locked
 from manygpu.toolchains.mirrors import debian_mirrors
@@ -124,8 +124,8 @@ def _choose_base(client: Client, progress: Progress) -> Image:
 
 def _python_component(python: tuple[int, int]) -> str:
     name = "python-{}.{}".format(*python)
-    if name not in recipes():
-        pinned = [key.removeprefix("python-") for key in recipes() if key.startswith("python-")]
+    if python not in pinned_pythons():
+        pinned = ["{}.{}".format(*version) for version in pinned_pythons()]
         raise BadInputError(
             f"The manylinux image has no Python {name.removeprefix('python-')}; "
             f"build with one of {', '.join(pinned)}."

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+REMOTE_CACHE = "CCACHE_REMOTE_STORAGE"
+
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 

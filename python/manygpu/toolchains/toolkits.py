@@ -33,6 +33,7 @@ class Toolkit:
         return replace(
             environment,
             identity=digest_of(fingerprint, arguments),
+            fingerprint=fingerprint,
             cmake_arguments=arguments,
             cuda_version=self.cuda_version,
             clang_major=self.clang_major,

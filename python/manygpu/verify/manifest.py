@@ -4,7 +4,7 @@ in a kernel's targets are meant."""
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,8 @@ class Manifest:
     min_runtime: str | None
     targets: tuple[str, ...]
     sources: tuple[Source, ...]
+    # The GPU and the host toolchain: each of their packages, with its SHA-256.
+    toolchain_hashes: dict[str, dict[str, str]] = field(default_factory=dict, hash=False)
 
     @property
     def file_name(self) -> str:
@@ -57,6 +59,7 @@ class Manifest:
         if (schema := _field(document, "schema", int)) != _SCHEMA:
             raise ValueError(f"its schema is {schema}, and this manygpu reads {_SCHEMA}")
         has_runtime = document.get("min_runtime") is not None
+        has_hashes = "toolchain_hashes" in document
         return cls(
             library=_field(document, "library", str),
             file=_field(document, "file", str),
@@ -73,6 +76,7 @@ class Manifest:
                 )
                 for source in _field(document, "sources", list)
             ),
+            toolchain_hashes=_field(document, "toolchain_hashes", dict) if has_hashes else {},
         )
 
 

@@ -108,6 +108,11 @@ class _Auditor:
                     f"{path} was built without {', '.join(in_order(lost))}, which the matrix "
                     f"gives {library.name}; build the wheel again"
                 )
+        # Another library's code for the same targets is for other drivers, and does not stand in.
+        for missing_library in self._undescribed if self._manifests else ():
+            twins = [each for each in self._libraries.values() if each is not missing_library]
+            if any(set(each.targets) & set(missing_library.targets) for each in twins):
+                yield f"the wheel lacks the library {missing_library.name}; build it again"
         held = {row.target for row in self.rows if row.kernels}
         if missing := set(map(str, self._targets)) - held:
             has = f"code only for {', '.join(in_order(held))}" if held else "no device code at all"

@@ -1,0 +1,43 @@
+"""Times two clean checkouts of HEAD that share nothing but a Redis, and compares their wheels.
+
+python benchmarks/shared_cache.py [ARGUMENTS OF manygpu build]
+
+Run it with manygpu[build] installed and the images present. It takes as long as a cold build.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from manygpu.verify.report import sha256
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from support.redis import redis_server  # noqa: E402
+
+
+def build_clone(folder: Path, address: str) -> tuple[float, dict[str, str]]:
+    subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
+    env = {**os.environ, "CCACHE_REMOTE_STORAGE": address, "CCACHE_REMOTE_ONLY": "1"}
+    start = time.perf_counter()
+    argv = [sys.executable, "noxfile.py", "-s", "build", "--", *sys.argv[1:]]
+    subprocess.run(argv, cwd=folder, env=env, stdout=sys.stderr, check=True)
+    seconds = time.perf_counter() - start
+    return seconds, {wheel.name: sha256(wheel) for wheel in folder.glob("dist/**/*.whl")}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, redis_server() as address:
+        cold, first = build_clone(Path(folder, "first"), address)
+        warm, second = build_clone(Path(folder, "the/second"), address)
+    print(f"cold {cold:.0f} s, second checkout {warm:.0f} s: {warm / cold:.1%}")
+    for name, digest in first.items():
+        print(digest, name, "" if second.get(name) == digest else "DIFFERS in the second checkout")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""The release workflow: its plan, and its own commands run here, each job in its own checkout."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+import yaml
+
+from manygpu.builder.matrix import load_matrix
+from manygpu.verify.report import read_report
+from support.projects import CHECKOUT, Project
+
+WORKFLOWS = {
+    path.stem: yaml.safe_load(path.read_text()) for path in CHECKOUT.glob(".github/workflows/*.yml")
+}
+# The Python that ran nox already has its environments.
+PYTHON = os.environ.get("MANYGPU_CALLING_PYTHON", sys.executable)
+JOBS = WORKFLOWS["release"]["jobs"]
+
+
+def command_of(job):
+    [command] = [step["run"] for step in JOBS[job]["steps"] if "run" in step]
+    return command.replace("python3", '"$PYTHON"', 1)
+
+
+def run_job(job, folder, status=0, **variables):
+    env = {**os.environ, "PYTHON": PYTHON, **variables}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    argv = ["bash", "-c", command_of(job)]
+    done = subprocess.run(argv, cwd=folder, env=env, text=True, **pipes)
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def outputs_of_plan(folder, **variables):
+    run_job("plan", CHECKOUT, GITHUB_OUTPUT=str(folder / "outputs"), **variables)
+    pairs = (line.split("=", 1) for line in (folder / "outputs").read_text().splitlines())
+    return {name: json.loads(value) for name, value in pairs}
+
+
+def test_jobs_only_call_nox_and_pinned_actions():
+    steps = [
+        s for each in WORKFLOWS.values() for job in each["jobs"].values() for s in job["steps"]
+    ]
+    listing = subprocess.check_output([PYTHON, "noxfile.py", "-l"], cwd=CHECKOUT, text=True)
+    for step in steps:
+        if "run" in step:
+            session = re.fullmatch(r'python3 noxfile\.py -s "?([a-z-]+)[^;&|\n]*', step["run"])[1]
+            assert re.search(rf"^[-*] {session}[ (]", listing, re.MULTILINE)
+        else:
+            assert re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"])
+
+
+def test_the_plan_has_a_job_for_each_library_and_gpu_runner(tmp_path):
+    outputs = outputs_of_plan(tmp_path, GPU_RUNNERS="sm_90a=h100, gfx942=mi300x")
+    assert outputs.keys() == JOBS["plan"]["outputs"].keys()
+    assert outputs["libraries"] == [e.name for e in load_matrix(CHECKOUT, release=True).libraries]
+    assert outputs["gpus"] == [
+        {"target": "sm_90a", "runner": "h100"},
+        {"target": "gfx942", "runner": "mi300x"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"GPU_RUNNERS": "sm_90=h100"}, "'sm_90', which is not built"),
+        ({"GPU_RUNNERS": "sm_90a=$(id)"}, "write TARGET=LABEL pairs"),
+        ({"GITHUB_REF_TYPE": "tag", "GITHUB_REF_NAME": "v99"}, "the tag is 'v99'"),
+    ],
+)
+def test_a_bad_runner_or_tag_stops_the_plan(variables, message):
+    assert message in run_job("plan", CHECKOUT, status=1, **variables)
+
+
+def test_images_need_a_registry():
+    output = run_job("images", CHECKOUT, status=1, IMAGE_REGISTRY="", GITHUB_REPOSITORY="an/owner")
+    assert "'/an/owner' is not a place for images" in output
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not shutil.which("docker"), reason="the jobs name Docker as their engine")
+def test_the_jobs_fan_out_and_merge_into_a_release(tmp_path):
+    merge = Project.of_checkout(tmp_path / "merge").folder
+    for library in outputs_of_plan(tmp_path)["libraries"]:
+        job = Project.of_checkout(tmp_path / library).folder
+        run_job("library", job, LIBRARY=library)
+        shutil.copytree(job / "dist/parts", merge / "dist/parts", dirs_exist_ok=True)
+    assert "compiling for" not in run_job("merge", merge)
+
+    release = merge / "dist/release"
+    tags = sorted("-".join(wheel.name.split("-")[2:4]) for wheel in release.glob("*.whl"))
+    assert tags == ["cp310-cp310", "cp311-cp311", "cp312-abi3"]
+    [sdist] = release.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        assert not [name for name in archive.getnames() if name.endswith((".so", ".whl"))]
+    evidence = read_report(release / "report.json").evidence
+    assert evidence.keys() == {
+        (library.name, str(target))
+        for library in load_matrix(CHECKOUT, release=True).libraries
+        for target in library.targets
+    }
+    for (library, _), level in evidence.items():
+        assert level in ("emulated" if library == "rocm" else "inspected", "ran")
+
+    # A runner that lacks its GPU must fail: it may neither skip nor emulate.
+    runner = Project.of_checkout(tmp_path / "runner").folder
+    shutil.copytree(release, runner / "dist")
+    absent = next(target for (_, target), level in evidence.items() if level == "emulated")
+    assert "no GPU here loads" in run_job("smoke", runner, status=1, TARGET=absent)
