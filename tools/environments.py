@@ -67,14 +67,23 @@ def for_tests() -> Path:
         python = _component("pytorch-cpu") / "bin" / "python3"
     if not _has(python, "jax"):
         requirements += _group("jax")
-    return _lend(_venv("tests", python, requirements, _wheel_for(python)), _site_folders(python))
+    if not _has(python, "peft"):
+        requirements += _group("models")
+    tests = _venv("tests", python, requirements, _wheel_for(python), lent=["torch"])
+    return _lend(tests, _site_folders(python))
 
 
-def _venv(name: str, python: Path, requirements: Sequence[str], wheel: Path | None = None) -> Path:
+def _venv(
+    name: str,
+    python: Path,
+    requirements: Sequence[str],
+    wheel: Path | None = None,
+    lent: Sequence[str] = (),
+) -> Path:
     if not (find_spec("uv") or shutil.which("uv")):
         os.environ["PATH"] += os.pathsep + str(bootstrap.commands_folder())
     folder = ROOT / ".nox" / f"{name}-{_abi(python)}"
-    return ensure_venv(folder, python, requirements, _progress, wheel=wheel)
+    return ensure_venv(folder, python, requirements, _progress, wheel=wheel, without=lent)
 
 
 def _group(name: str) -> list[str]:

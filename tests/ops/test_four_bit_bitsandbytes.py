@@ -1,14 +1,10 @@
 """Checkpoints go both ways between manygpu and the real bitsandbytes."""
 
-import sys
-import zipfile
-from importlib import import_module
-from importlib.util import find_spec
-
 import pytest
 
 import manygpu
 from support.frameworks import torch_on
+from support.peers import bitsandbytes
 
 DEVICES = ["cpu", "cuda"]
 FORMATS = [
@@ -20,27 +16,10 @@ FORMATS = [
 ]
 
 
-def _unpack(torch, folder):
-    from support.published import published_wheel
-
-    builds = ("cpu", "cuda", "rocm") if torch.cuda.is_available() else ("cpu",)
-    with zipfile.ZipFile(published_wheel("bitsandbytes")) as wheel:
-        for name in wheel.namelist():
-            if not name.endswith(".so") or any(build in name for build in builds):
-                wheel.extract(name, folder)
-    return str(folder)
-
-
 @pytest.fixture(scope="module")
 def bnb(tmp_path_factory):
-    torch, path = torch_on("cpu"), sys.path.copy()
-    if not find_spec("bitsandbytes"):
-        sys.path.append(_unpack(torch, tmp_path_factory.mktemp("bitsandbytes")))
-    try:
-        with torch.compiler.set_stance("force_eager"):  # it would compile its CPU code
-            yield import_module("bitsandbytes")
-    finally:
-        sys.path[:] = path
+    with bitsandbytes(tmp_path_factory.mktemp("bitsandbytes")) as module:
+        yield module
 
 
 def random(device, dtype, *shape):

@@ -14,6 +14,14 @@ _FILES = {
         "nvidia_cuda_cuobjdump-13.5.76-py3-none-manylinux2010_x86_64.manylinux_2_12_x86_64.whl",
         "192bc5e073d6cf5cb9d56a93802b00824bae5900cebcc43060a1416c3da7647a",
     ),
+    "liger_kernel": (
+        "liger_kernel-0.8.7-py3-none-any.whl",
+        "2948150687e9525420bb2bff81a26732e7b41f86979d501141a5092491cedbdc",
+    ),
+    "unsloth": (
+        "unsloth-2026.10.9-py3-none-any.whl",
+        "feb40b99bc4f8c543a36cbd0fe6e1410d6e4ac16bd4d0c731f607adce3d63bb0",
+    ),
     "torch": (
         "torch-2.14.1-cp312-cp312-manylinux_2_28_x86_64.whl",
         "23011fe29a99b591eabb3a31a25080c62e2c2f0690a3c798744e5489dae50451",

@@ -8,7 +8,7 @@ from manygpu.bench.result import Result
 from manygpu.errors import BadInputError, CannotRunError
 
 # Each has a module here with `on_gpu(ceilings)` and, if it has a CPU peer, `on_cpu()`.
-SUITES = ("cross_entropy", "four_bit", "int8_matmul", "minmax_relu")
+SUITES = ("cross_entropy", "four_bit", "int8_matmul", "minmax_relu", "autograd")
 
 
 def run_suites(names: Sequence[str], progress: Callable[[str], None]) -> Iterator[Result]:

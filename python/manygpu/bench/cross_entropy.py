@@ -13,7 +13,7 @@ from manygpu.bench.timing import Call, time_events, time_graph, time_host, time_
 from manygpu.ops._tuning import last_variant
 from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
 
-_SHAPES = ((8192, 32000), (8192, 50257), (8192, 128256), (4096, 262144))
+SHAPES = ((8192, 32000), (8192, 50257), (8192, 128256), (4096, 262144))
 _OPTIONS: dict[str, dict[str, Any]] = {
     "smoothing and z-loss": {"label_smoothing": 0.1, "z_loss": 1e-4},
     "softcap": {"softcap": 30.0},
@@ -23,7 +23,9 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def _batch(rows: int, vocabulary: int, device: str, dtype: torch.dtype = torch.bfloat16) -> Batch:
+def random_batch(
+    rows: int, vocabulary: int, device: str, dtype: torch.dtype = torch.bfloat16
+) -> Batch:
     logits = torch.randn(rows, vocabulary, device=device, dtype=dtype)
     return logits, torch.randint(vocabulary, (rows,), device=device)
 
@@ -33,7 +35,7 @@ def _through_autograd(loss: Loss, batch: Batch) -> Call:
     return lambda: torch.autograd.grad(loss(logits, batch[1]), logits)
 
 
-def _peers() -> dict[str, Loss]:
+def loss_peers() -> dict[str, Loss]:
     peers: dict[str, Loss] = {"eager": functional.cross_entropy}
     if find_spec("triton"):
         peers["torch.compile"] = torch.compile(
@@ -71,7 +73,7 @@ def _extra_memory(case: str, batch: Batch) -> Result:
 def _host_cost() -> Iterator[Result]:
     weight = torch.randn(4096, 4096, device="cuda", dtype=torch.bfloat16)
     for rows in (16, 2048):
-        logits, labels = _batch(rows, 4096, "cuda")
+        logits, labels = random_batch(rows, 4096, "cuda")
         functions = (cross_entropy, cross_entropy_with_grad)
         calls: list[Call] = [partial(function, logits, labels) for function in functions]
         linear, *ours = time_host([partial(functional.linear, logits, weight), *calls])
@@ -82,10 +84,10 @@ def _host_cost() -> Iterator[Result]:
 
 def on_gpu(ceilings: Ceilings) -> Iterator[Result]:
     yield from _host_cost()
-    peers = _peers()
-    for rows, vocabulary in _SHAPES:
+    peers = loss_peers()
+    for rows, vocabulary in SHAPES:
         case = f"{rows} x {vocabulary} bfloat16"
-        batches = [_batch(rows, vocabulary, "cuda") for _ in range(2)]
+        batches = [random_batch(rows, vocabulary, "cuda") for _ in range(2)]
         yield _against_ceilings(case, batches, ceilings)
         if vocabulary == 128256:
             for name, options in _OPTIONS.items():
@@ -102,7 +104,7 @@ def on_gpu(ceilings: Ceilings) -> Iterator[Result]:
 def on_cpu() -> Iterator[Result]:
     for dtype in (torch.float32, torch.bfloat16, torch.float16):
         for rows, vocabulary in ((512, 50257), (16384, 1000), (65536, 10)):
-            batch = _batch(rows, vocabulary, "cpu", dtype)
+            batch = random_batch(rows, vocabulary, "cpu", dtype)
             case = f"{rows} x {vocabulary} {str(dtype).removeprefix('torch.')}"
             for table, ours, theirs in (
                 ("loss", cross_entropy, partial(functional.cross_entropy, *batch)),

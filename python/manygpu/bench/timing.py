@@ -33,12 +33,12 @@ def time_graph(calls: Sequence[Call], launches: int = 10) -> float:
     return time_events([graph.replay]) / launches
 
 
-def time_events(calls: Sequence[Call]) -> float:
+def time_events(calls: Sequence[Call], samples: int = _SAMPLES) -> float:
     """For what a graph cannot capture. It includes any time that the GPU waits for the host."""
     for call in islice(cycle(calls), _WARM_UP_ROUNDS):
         call()
     spans = []
-    for call in islice(cycle(calls), _SAMPLES):
+    for call in islice(cycle(calls), samples):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
         call()

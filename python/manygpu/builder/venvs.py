@@ -21,20 +21,30 @@ def ensure_venv(
     progress: Progress,
     *,
     wheel: Path | None = None,
+    without: Sequence[str] = (),
 ) -> Path:
-    """The interpreter of an environment that holds the requirements, the wheel and nothing else."""
+    """The interpreter of an environment that holds the requirements, the wheel and nothing else.
+
+    The packages in `without` are left out even where a requirement asks for them.
+    """
     result = folder / "bin" / "python"
     wheels = [wheel] if wheel else []
-    key = digest(folder, python.resolve(), requirements, file_hashes(wheels))
+    key = digest(folder, python.resolve(), [*requirements, *without], file_hashes(wheels))
     stamp = Stamp(folder / "stamp.json", key)
     with exclusive(folder, progress):
         if not (stamp.recall() and result.exists()):
-            _create(folder, python, [*requirements, *map(Path.as_uri, wheels)], progress)
+            _create(folder, python, [*requirements, *map(Path.as_uri, wheels)], without, progress)
             stamp.remember(True)
     return result
 
 
-def _create(folder: Path, python: Path, requirements: Sequence[str], progress: Progress) -> None:
+def _create(
+    folder: Path,
+    python: Path,
+    requirements: Sequence[str],
+    without: Sequence[str],
+    progress: Progress,
+) -> None:
     progress(f"Setting up {folder}")
     shutil.rmtree(folder, ignore_errors=True)
     log = folder.with_name(folder.name + ".log")
@@ -42,7 +52,12 @@ def _create(folder: Path, python: Path, requirements: Sequence[str], progress: P
     commands = Commands(folder.name, Host(unlisted=_index_settings()), log, progress)
     create: Argv = [_uv(), "venv", "--no-project", "--python", python, folder]
     commands.run("make an environment", create, CannotRunError)
-    install: Argv = [_uv(), "pip", "install", "--python", folder, "--", *requirements]
+    install: Argv = [_uv(), "pip", "install", "--python", folder]
+    if without:
+        overrides = folder / "overrides.txt"
+        overrides.write_text("".join(f"{name}; sys_platform == 'none'\n" for name in without))
+        install = [*install, "--overrides", overrides.as_uri()]  # uv splits a path at spaces
+    install = [*install, "--", *requirements]
     commands.run("install its packages", install, CannotRunError)
 
 

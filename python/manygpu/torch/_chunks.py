@@ -1,0 +1,129 @@
+"""A linear layer and its loss, a few rows at a time through one buffer of logits.
+
+Every product names its `out`, which autocast leaves alone.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
+from manygpu.torch import _metrics
+from manygpu.torch._options import Options
+
+_ROW_ALIGNMENT = 8  # elements; the fast matrix kernels need rows that start on 16 bytes
+_SMALL_CHUNK = 2**19  # logits; below this, smaller chunks cost time and digits and save nothing
+
+
+class Results(NamedTuple):
+    """Tensors, empty where not wanted. Or the flags that say which are."""
+
+    loss: Any
+    z_loss: Any
+    predictions: Any
+    grad_input: Any
+    grad_weight: Any
+    grad_bias: Any
+
+
+def chunk_rows(rows: int, width: int, vocabulary: int) -> int:
+    """A power of two of rows, whose logits take about as much memory as the input."""
+    share = -(-rows // max(-(-vocabulary // max(width, 1)), 1))
+    fewest = min(_SMALL_CHUNK // max(vocabulary, 1), rows // 4)
+    return max(1 << max(share - 1, 0).bit_length(), fewest)
+
+
+def allocate(
+    x: Tensor, weight: Tensor, wanted: Results, reduction: str, sum_dtype: torch.dtype
+) -> Results:
+    loss = (x.shape[:1] if reduction == "none" else (), torch.float32)
+    layouts = Results(
+        loss,
+        loss,
+        (x.shape[:1], torch.int64),
+        (x.shape, x.dtype),
+        (weight.shape, sum_dtype),
+        (weight.shape[:1], torch.float32),
+    )
+    pairs = zip(wanted, layouts, strict=True)
+    return Results(*(x.new_empty(shape if want else 0, dtype=it) for want, (shape, it) in pairs))
+
+
+def run_chunks(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    labels: Tensor,
+    grad_output: Tensor | None,
+    step: int,
+    wanted: Results,
+    options: Options,
+    results: Results,
+) -> None:
+    """Fill `results`. `x` is `[rows, K]`, and its dtype is that of the products."""
+    options = _with_one_divisor(options, labels)
+    weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
+    per_row = options.reduction == "none"
+    for total in (results.loss, results.z_loss, results.grad_bias):
+        total.zero_()
+    padded = -(-len(weight) // _ROW_ALIGNMENT) * _ROW_ALIGNMENT
+    buffer = x.new_empty(min(step, len(x)), padded)[:, : len(weight)]
+
+    for start in range(0, max(len(x), 1), step):
+        rows = slice(start, start + step)
+        here = rows if per_row else ...
+        inputs, targets = x[rows], labels[rows]
+        logits = buffer[: len(inputs)]
+        if bias is None:
+            torch.mm(inputs, weight.T, out=logits)
+        else:
+            torch.addmm(bias, inputs, weight.T, out=logits)
+
+        if wanted.z_loss:
+            z_options = _metrics.z_loss_alone(options, logits)._asdict()
+            results.z_loss[here].add_(cross_entropy(logits, targets, **z_options))
+        if wanted.predictions:
+            results.predictions[rows] = _metrics.likeliest(logits, options)
+        if not (wanted.grad_input or wanted.grad_weight or wanted.grad_bias):
+            results.loss[here].add_(cross_entropy(logits, targets, **options._asdict()))
+            continue
+
+        upstream = None if grad_output is None else grad_output[here]
+        loss, gradient = cross_entropy_with_grad(
+            logits, targets, grad_output=upstream, inplace=True, **options._asdict()
+        )
+        results.loss[here].add_(loss)
+        if wanted.grad_input:
+            torch.mm(gradient, weight, out=results.grad_input[rows])
+        if wanted.grad_weight:
+            _add_product(results.grad_weight, gradient.T, inputs, is_first=start == 0)
+        if wanted.grad_bias:
+            results.grad_bias.add_(gradient.sum(0, dtype=torch.float32))
+
+
+def _with_one_divisor(options: Options, labels: Tensor) -> Options:
+    """Options under which the chunks' means add up to the whole mean."""
+    if options.reduction != "mean" or options.n_items is not None:
+        return options
+    kept = _metrics.kept_rows(labels, options)
+    count = kept.sum()
+    if options.weight is None:
+        return options._replace(n_items=count)
+    # The z-loss divides by the count and the rest by the weights, so those take up the ratio.
+    weight = options.weight.float()
+    total = weight[labels.long().clamp(0, len(weight) - 1)].where(kept, 0).sum()
+    return options._replace(n_items=count, weight=weight * (count / total).where(total != 0, 0))
+
+
+def _add_product(total: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:
+    beta = 0 if is_first else 1
+    if total.dtype == torch.float32 and a.dtype != total.dtype and _has_mixed_product(a.device):
+        torch.addmm(total, a, b, out_dtype=total.dtype, beta=beta, out=total)
+    else:
+        torch.addmm(total, a.to(total.dtype), b.to(total.dtype), beta=beta, out=total)
+
+
+def _has_mixed_product(device: torch.device) -> bool:
+    is_nvidia = device.type == "cuda" and torch.version.cuda is not None
+    return is_nvidia and "dtype_out" in torch.ops.aten.addmm.overloads()

@@ -1,0 +1,148 @@
+"""Swaps a model's linear layers for 4-bit ones, and back."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+
+from manygpu.ops.four_bit import Weight4bit
+from manygpu.ops.four_bit.weight import QuantType
+from manygpu.torch import _weights
+from manygpu.torch._linear_4bit import Linear4bit, dequantized
+
+_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def quantize_model(
+    model: nn.Module,
+    *,
+    quant_type: QuantType = "nf4",
+    block_size: int = 64,
+    nested: bool = False,
+    skip: str | Iterable[str] | None = None,
+) -> nn.Module:
+    """Replace the linear layers of `model` with `Linear4bit`, in place, and return it.
+
+    bitsandbytes' 4-bit layers keep their bytes and their format. `skip` names modules to leave,
+    by any run of whole parts, such as "down_proj" or "layers.0"; by default the output head. A
+    layer that shares its weight with a module that is left, such as an embedding, is left too.
+    """
+    names = _convertible(model, skip)
+    for name in names:
+        _require_convertible(name, model.get_submodule(name))
+
+    def convert(layer: nn.Module) -> Linear4bit:
+        if not _is_bitsandbytes(layer):
+            w = layer.weight if type(layer) is nn.Linear else layer.weight.T
+            return Linear4bit.from_weight(_weights.quantized(w, quant_type, block_size, nested))
+        return _from_bitsandbytes(layer)
+
+    return _replace(model, names, convert)
+
+
+def dequantize_model(model: nn.Module, dtype: torch.dtype | None = None) -> nn.Module:
+    """Replace each `Linear4bit` with a frozen `nn.Linear`, in place, and return `model`.
+
+    The weights are in `dtype`; by default, the one that they were quantised from.
+    """
+
+    def convert(layer: Linear4bit) -> nn.Linear:
+        linear = nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
+        linear.weight = nn.Parameter(dequantized(layer, dtype), requires_grad=False)
+        return linear
+
+    modules = model.named_modules(remove_duplicate=False)
+    return _replace(model, [name for name, it in modules if isinstance(it, Linear4bit)], convert)
+
+
+def _replace(
+    model: nn.Module, names: list[str], convert: Callable[[nn.Module], nn.Module]
+) -> nn.Module:
+    """One at a time, so that each old weight is freed before the next new one is made."""
+    ids = [(id(layer), id(layer.weight)) for layer in map(model.get_submodule, names)]
+    by_layer: dict[int, nn.Module] = {}
+    by_weight: dict[int, nn.Module] = {}
+    for name, (layer_id, weight_id) in zip(names, ids, strict=True):
+        if layer_id not in by_layer:
+            old = model.get_submodule(name)
+            new = by_layer[layer_id] = convert(old).train(old.training)
+            new.bias = old.bias
+            first = by_weight.setdefault(weight_id, new)
+            new.weight = first.weight
+            new._buffers.update(first._buffers)
+        if not name:
+            return by_layer[layer_id]
+        parent, _, child = name.rpartition(".")
+        setattr(model.get_submodule(parent), child, by_layer[layer_id])
+    return model
+
+
+def _is_from(layer: nn.Module, package: str, name: str) -> bool:
+    return any(
+        base.__name__ == name and base.__module__.startswith(package + ".")
+        for base in type(layer).__mro__
+    )
+
+
+def _is_bitsandbytes(layer: nn.Module) -> bool:
+    return _is_from(layer, "bitsandbytes", "Linear4bit")
+
+
+def _convertible(model: nn.Module, skip: str | Iterable[str] | None) -> list[str]:
+    modules = dict(model.named_modules(remove_duplicate=False))
+    skipped = [skip] if isinstance(skip, str) else list(skip or [])
+    for entry in skipped:
+        if not any(f".{entry}." in f".{name}." for name in modules):
+            raise ValueError(f"skip has {entry!r}, which names no module of the model")
+    # PEFT's adapters are linear layers too, and must stay trainable.
+    for name, module in modules.items():
+        adapters = vars(module).get("adapter_layer_names", ()) or getattr(
+            type(module), "adapter_layer_names", ()
+        )
+        skipped += [f"{name}.{each}".lstrip(".") for each in adapters]
+    heads = _output_heads(model, modules) if skip is None else []
+
+    def is_wanted(name: str, layer: nn.Module) -> bool:
+        # A subclass of nn.Linear may have a forward pass of its own.
+        is_dense = type(layer) is nn.Linear or _is_from(layer, "transformers", "Conv1D")
+        is_linear = _is_bitsandbytes(layer) or (is_dense and layer not in heads)
+        return is_linear and not any(f".{entry}." in f".{name}." for entry in skipped)
+
+    wanted = {name: layer for name, layer in modules.items() if is_wanted(name, layer)}
+    left = {
+        id(parameter)
+        for name, module in modules.items()
+        if name not in wanted
+        for parameter in module.parameters(recurse=False)
+    }
+    return [name for name, layer in wanted.items() if id(layer.weight) not in left]
+
+
+def _output_heads(model: nn.Module, modules: dict[str, nn.Module]) -> list[nn.Module]:
+    heads = [module for name, module in modules.items() if name.split(".")[-1] == "lm_head"]
+    if hasattr(model, "get_output_embeddings"):
+        heads.append(model.get_output_embeddings())
+    return [module for head in heads if head is not None for module in head.modules()]
+
+
+def _require_convertible(name: str, layer: nn.Module) -> None:
+    state = getattr(layer.weight, "quant_state", None)
+    if getattr(state, "packing_format_for_cpu", False):
+        raise ValueError(
+            f"bitsandbytes has repacked {name!r} for this CPU and rounded its scales; convert the "
+            "model before its first forward pass"
+        )
+    if state is None and layer.weight.dtype not in _FLOATS:
+        raise TypeError(f"{name!r} has dtype {layer.weight.dtype}; it must be one of {_FLOATS}")
+
+
+def _from_bitsandbytes(layer: nn.Module) -> Linear4bit:
+    w: Tensor = layer.weight
+    if w.quant_state is None:  # it quantises when it is first moved
+        q = _weights.quantized(w.data, w.quant_type, w.blocksize, w.compress_statistics)
+    else:
+        q = Weight4bit.from_state_dict(layer.state_dict())
+    new = Linear4bit.from_weight(q)
+    # Sums are float32 anyway, so widening the input would only be slow.
+    new.compute_dtype = None if layer.compute_dtype == torch.float32 else layer.compute_dtype
+    return new

@@ -1,0 +1,109 @@
+import copy
+import weakref
+
+import pytest
+import torch
+from torch import nn
+
+from manygpu.torch import Linear4bit, dequantize_model, quantize_model
+from support.losses import assert_near, gradients
+from support.peers import bitsandbytes
+
+
+@pytest.fixture(scope="module")
+def bnb(tmp_path_factory):
+    with bitsandbytes(tmp_path_factory.mktemp("bitsandbytes")) as module:
+        yield module
+
+
+def converted(model):
+    modules = model.named_modules(remove_duplicate=False)
+    return [name for name, module in modules if isinstance(module, Linear4bit)]
+
+
+def tree():
+    layers = [nn.ModuleDict({"up": nn.Linear(8, 8), "setup": nn.Linear(8, 8)}) for _ in range(2)]
+    return nn.ModuleDict({"layers": nn.ModuleList(layers), "lm_head": nn.Linear(8, 8)})
+
+
+@pytest.mark.parametrize(
+    ("skip", "expected"),
+    [
+        (None, ["layers.0.up", "layers.0.setup", "layers.1.up", "layers.1.setup"]),
+        ("up", ["layers.0.setup", "layers.1.setup", "lm_head"]),
+        (["layers.0", "lm_head"], ["layers.1.up", "layers.1.setup"]),
+    ],
+)
+def test_skip_goes_by_whole_parts_of_names(skip, expected):
+    assert converted(quantize_model(tree(), skip=skip)) == expected
+
+
+def test_a_refusal_leaves_the_model_whole():
+    model = tree()
+    with pytest.raises(ValueError, match="skip has 'head', which names no module"):
+        quantize_model(model, skip=["head"])
+    with pytest.raises(ValueError, match="block_size is 48"):
+        quantize_model(model, block_size=48)
+    model["layers"][1].double()
+    with pytest.raises(TypeError, match=r"'layers\.1\.up' has dtype torch\.float64"):
+        quantize_model(model)
+    assert not converted(model)
+
+
+def test_ties_hold_and_old_weights_are_freed(device):
+    reused = nn.Linear(8, 8)
+    model = nn.Sequential(nn.Embedding(8, 8), nn.Linear(8, 8), reused, reused, nn.Linear(8, 8))
+    model[1].weight, model[4].weight = model[0].weight, reused.weight
+    old, bias = weakref.ref(reused.weight), model[4].bias
+    del reused
+    quantize_model(model.eval()).to(device)
+    assert converted(model) == ["2", "3", "4"]
+    assert model[1].weight is model[0].weight
+    assert model[2] is model[3]
+    assert model[2].weight is model[4].weight
+    assert model[4].bias is bias
+    assert not model[2].training
+    assert old() is None
+    assert dequantize_model(model)[2].weight is model[4].weight
+
+
+def test_pytorchs_transformer_layer_still_runs():
+    layer = quantize_model(nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval())
+    assert converted(layer) == ["linear1", "linear2"]
+    x = torch.randn(2, 3, 32)
+    with torch.no_grad():
+        assert_near(layer(x), dequantize_model(layer)(x))
+
+
+@pytest.mark.parametrize(
+    ("quant_type", "nested", "storage"),
+    [("nf4", True, torch.uint8), ("fp4", False, torch.bfloat16)],
+)
+def test_to_and_from_bitsandbytes(bnb, device, quant_type, nested, storage):
+    theirs = bnb.nn.Linear4bit(128, 64, True, None, nested, quant_type, storage)
+    unquantized = copy.deepcopy(theirs)
+    theirs.to(device)
+    x = torch.randn(5, 128, device=device, requires_grad=True)
+    expected = theirs(x)
+
+    shared = quantize_model(nn.Sequential(theirs), block_size=32)[0]
+    assert shared.weight.data_ptr() == theirs.weight.data_ptr()
+    loaded = Linear4bit(128, 64, device=device)
+    loaded.load_state_dict(theirs.state_dict())
+    assert_near([loaded(x), *gradients(loaded(x), x)], [expected, *gradients(expected, x)], 1e-4)
+    assert torch.equal(shared(x), loaded(x))
+    assert_near(quantize_model(unquantized).to(device)(x), expected, 0.01)
+
+    state = loaded.state_dict()
+    assert state.keys() == theirs.state_dict().keys()
+    back = bnb.nn.Linear4bit(128, 64, device=device)
+    back.bias.data = state.pop("bias")
+    back.weight = bnb.nn.Params4bit.from_prequantized(state.pop("weight"), state, device=device)
+    assert_near(back(x), expected)
+
+
+def test_a_layer_that_bitsandbytes_repacked_is_refused(bnb):
+    layer = bnb.nn.Linear4bit(128, 64).to("cpu")
+    bnb.functional._convert_weight_packed_for_cpu(layer.weight.data, layer.weight.quant_state)
+    with pytest.raises(ValueError, match="before its first forward pass"):
+        quantize_model(layer)

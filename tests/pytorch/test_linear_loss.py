@@ -1,0 +1,138 @@
+import pytest
+import torch
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from manygpu.torch import linear_cross_entropy
+from support.losses import OPTIONS, assert_near, gradients, random_labels, reference, with_weights
+
+METRICS = {"return_z_loss": True, "return_token_accuracy": True, "return_predicted_tokens": True}
+
+
+def problem(device, dtype=torch.float32, rows=(3, 7), width=8, vocabulary=37):
+    shapes = ((*rows, width), (vocabulary, width), (vocabulary,))
+    x, w, b = (torch.randn(it, device=device).mul(0.5).to(dtype).requires_grad_() for it in shapes)
+    return x, w, b, random_labels(rows, vocabulary, device)
+
+
+def expected_of(x, w, b, labels, **options):
+    return reference(functional.linear(x.double(), w.double(), b.double()), labels, **options)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("chunk_size", [None, 1, 100])
+def test_loss_metrics_and_gradients_match_float64(device, options, chunk_size):
+    *leaves, labels = x, w, b, _ = problem(device)
+    options = with_weights(options, 37, device)
+    renamed = {"class_weight" if key == "weight" else key: it for key, it in options.items()}
+    ours = linear_cross_entropy(x, w, labels, b, chunk_size=chunk_size, **renamed, **METRICS)
+    expected = expected_of(*leaves, labels, **options)
+    assert_near(ours, expected)
+    wanted = gradients(expected[0], *leaves)
+    first = gradients(ours.loss, *leaves, retain_graph=True)
+    assert_near([*first, *gradients(ours.loss, *leaves)], wanted * 2)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("autocast", [False, True])
+def test_in_16_bits(device, dtype, autocast):
+    *leaves, labels = x, w, b, _ = problem(device, torch.float32 if autocast else dtype)
+    with torch.autocast(device, dtype, enabled=autocast):
+        loss = linear_cross_entropy(x, w, labels, b)
+        ours = gradients(loss, *leaves)
+    expected = expected_of(*leaves, labels)[0]
+    assert loss.dtype == torch.float32
+    assert_near([loss, *ours], [expected, *gradients(expected, *leaves)], torch.finfo(dtype).eps)
+
+
+def test_a_loss_scale_saves_float16_gradients_from_underflow(device):
+    *leaves, labels = x, w, b, _ = problem(device, torch.float16)
+    ours = torch.autograd.grad(2**20 * linear_cross_entropy(x, w, labels, b, n_items=2**26), leaves)
+    expected = torch.autograd.grad(expected_of(*leaves, labels, n_items=64)[0], leaves)
+    assert_near(ours, expected, 2e-3)
+
+
+def test_a_float32_sum_keeps_the_digits_over_many_chunks(device):
+    x, w, _, labels = problem(device, torch.bfloat16, rows=(300,))
+    [exact] = gradients(reference(x.double() @ w.double().T, labels)[0], w)
+    loss = linear_cross_entropy(x, w, labels, chunk_size=1, accum_dtype=torch.float32)
+    assert_near(gradients(loss, w), [exact], 0.005)
+
+
+def profiled(function):
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
+    ) as profile:
+        function()
+    return profile.events()
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_nothing_near_the_size_of_the_logits_is_allocated(reduction):
+    x, w, b, labels = problem("cpu", rows=(2048,), width=32, vocabulary=4096)
+    events = profiled(
+        lambda: linear_cross_entropy(x, w, labels, b, reduction=reduction).sum().backward()
+    )
+    assert w.nbytes <= max(it.self_cpu_memory_usage for it in events) <= 2048 * 4096 * 4 / 16
+
+
+@pytest.mark.parametrize(
+    ("trained", "products"), [((0, 1, 2), 3), ((0,), 2), ((1,), 2), ((2,), 1), ((), 1)]
+)
+def test_only_the_gradients_needed_are_computed(trained, products):
+    *tensors, labels = x, w, b, _ = problem("cpu")
+    for index, tensor in enumerate(tensors):
+        tensor.requires_grad_(index in trained)
+    leaves = [tensors[index] for index in trained]
+
+    def step():
+        loss = linear_cross_entropy(x, w, labels, b, chunk_size=100)
+        if trained:
+            loss.backward()
+
+    assert sum(it.name in ("aten::mm", "aten::addmm") for it in profiled(step)) == products
+    if trained:
+        expected = torch.autograd.grad(expected_of(*tensors, labels)[0], leaves)
+        assert_near([leaf.grad for leaf in leaves], expected)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_accumulated_under_checkpointing(device, reentrant):
+    *leaves, labels = x, w, b, _ = problem(device)
+    count = (labels != -100).sum()
+
+    def loss(part, its_labels):
+        return linear_cross_entropy(part, w, its_labels, b, n_items=count)
+
+    for index in range(len(x)):
+        checkpoint(loss, x[index], labels[index], use_reentrant=reentrant).backward()
+    expected = torch.autograd.grad(expected_of(*leaves, labels)[0], leaves)
+    assert_near([leaf.grad for leaf in leaves], expected)
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+def test_with_no_label_kept_all_is_zero(device, rows):
+    *leaves, labels = x, w, b, _ = problem(device, rows=(rows,))
+    weights = torch.ones(37, device=device)
+    loss = linear_cross_entropy(x, w, labels.fill_(-100), b, class_weight=weights)
+    assert not any(each.any() for each in (loss, *gradients(loss, *leaves)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"weight": torch.zeros(8, 37)}, ValueError, r"must be \[..., K\] and \[V, K\]"),
+        ({"weight": torch.zeros(37, 8).half()}, TypeError, "use one, or autocast"),
+        ({"weight": torch.zeros(148, 1).byte()}, TypeError, "weight has dtype torch.uint8"),
+        ({"weight": torch.zeros(37, 8, device="meta")}, ValueError, "weight is on meta"),
+        ({"target": torch.zeros(7, 3).long()}, ValueError, r"target has shape \[7, 3\]"),
+        ({"bias": torch.zeros(1)}, ValueError, r"bias has shape \[1\]"),
+        ({"class_weight": torch.ones(3)}, ValueError, "class_weight has shape"),
+        ({"chunk_size": 0}, ValueError, "chunk_size is 0"),
+        ({"reduction": "average"}, ValueError, "reduction is 'average'"),
+    ],
+)
+def test_bad_arguments_are_named(changes, error, message):
+    x, w, _, labels = problem("cpu")
+    with pytest.raises(error, match=message):
+        linear_cross_entropy(**{"input": x, "weight": w, "target": labels} | changes)

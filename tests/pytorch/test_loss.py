@@ -1,0 +1,146 @@
+import inspect
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from manygpu.torch import CrossEntropyLoss, cross_entropy
+from support.losses import OPTIONS, assert_near, gradients, random_labels, reference, with_weights
+
+METRICS = {"return_z_loss": True, "return_token_accuracy": True, "return_predicted_tokens": True}
+
+
+def batch(device, dtype=torch.float32, rows=(3, 7), vocabulary=11):
+    logits = (3 * torch.randn(*rows, vocabulary, device=device)).to(dtype)
+    return logits.requires_grad_(), random_labels(rows, vocabulary, device)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+def test_loss_metrics_and_gradient_match_float64(device, dtype, options):
+    logits, labels = batch(device, dtype)
+    options, before = with_weights(options, 11, device), logits.clone()
+    ours = cross_entropy(logits, labels, **options, **METRICS)
+    expected = reference(logits, labels, **options)
+    assert_near(ours, expected)
+    assert [each.requires_grad for each in ours] == [True, False, False, False]
+    tolerance = max(torch.finfo(dtype).eps, 1e-5)
+    assert_near(gradients(ours.loss, logits), gradients(expected[0], logits), tolerance)
+    assert torch.equal(logits, before)
+
+    n_items = options.get("n_items")
+    module = CrossEntropyLoss(**{k: v for k, v in options.items() if k != "n_items"}, **METRICS)
+    assert_near(module(logits, labels, n_items), ours, 0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(cross_entropy, functional.cross_entropy), (CrossEntropyLoss, torch.nn.CrossEntropyLoss)],
+)
+def test_it_has_pytorchs_arguments_in_order(ours, theirs):
+    def positional(function):
+        parameters = inspect.signature(function).parameters.values()
+        return [(it.name, it.default) for it in parameters if it.kind != it.KEYWORD_ONLY]
+
+    assert positional(ours) == positional(theirs)
+
+
+@pytest.mark.parametrize("shape", [(5,), (4, 5), (2, 5, 3), (2, 5, 3, 5), (2, 5, 5)])
+def test_classes_on_dimension_one_as_in_pytorch(device, shape):
+    logits = torch.randn(shape, device=device, requires_grad=True)
+    labels = torch.randint(5, shape[:1] + shape[2:] if len(shape) > 1 else (), device=device)
+    keywords = {}
+    if shape == (2, 5, 5):
+        with pytest.raises(ValueError, match="pass class_dim=1 or class_dim=-1"):
+            cross_entropy(logits, labels)
+        assert_near(cross_entropy(logits, labels, class_dim=-1), reference(logits, labels)[0])
+        keywords = {"class_dim": 1}
+    with pytest.warns(UserWarning, match="reduction='none'"):
+        ours = cross_entropy(logits, labels, reduce=False, **keywords)
+    theirs = functional.cross_entropy(logits, labels, reduction="none")
+    assert_near([ours, *gradients(ours, logits)], [theirs, *gradients(theirs, logits)])
+
+
+@pytest.mark.parametrize("count_as", [int, torch.Tensor.cpu, torch.Tensor.clone])
+def test_accumulated_gradients_equal_one_batch(device, count_as):
+    logits, labels = batch(device)
+    for part, its_labels in zip(logits, labels, strict=True):
+        cross_entropy(part, its_labels, n_items=count_as((labels != -100).sum())).backward()
+    assert_near([logits.grad], torch.autograd.grad(reference(logits, labels)[0], logits))
+
+
+def test_a_retained_graph_gives_the_same_again(device):
+    logits, labels = batch(device)
+    loss = cross_entropy(logits, labels)
+    assert_near(gradients(loss, logits, retain_graph=True), gradients(loss, logits), 0)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_under_checkpointing(device, reentrant):
+    logits, labels = batch(device)
+    checkpoint(lambda x: cross_entropy(2 * x, labels), logits, use_reentrant=reentrant).backward()
+    assert_near([logits.grad], torch.autograd.grad(reference(2 * logits, labels)[0], logits))
+
+
+def test_in_place_reuses_the_logits_and_autograd_knows(device):
+    leaf, labels = batch(device)
+    logits = leaf * 1
+    loss = cross_entropy(logits, labels, inplace=True)
+    assert torch.equal(logits, leaf)
+    [gradient] = gradients(loss, logits, retain_graph=True)
+    assert gradient.data_ptr() == logits.data_ptr()
+    assert_near([gradient], gradients(reference(leaf, labels)[0], leaf))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        cross_entropy(leaf.tanh(), labels, inplace=True).backward()
+
+
+def test_with_every_label_ignored_all_is_zero(device):
+    logits, labels = batch(device)
+    result = cross_entropy(logits, labels.fill_(-100), z_loss=0.1, **METRICS)
+    assert not any(each.any() for each in (*result[:3], *gradients(result.loss, logits)))
+
+
+def test_a_byte_label_of_156_is_not_minus_100(device):
+    labels = torch.tensor([156], dtype=torch.uint8, device=device)
+    logits = functional.one_hot(labels.long(), 200).float()
+    assert cross_entropy(logits, labels, **METRICS).token_accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"target": torch.rand(3, 7, 11)}, TypeError, "class probabilities"),
+        ({"target": [1]}, TypeError, "target is of type list"),
+        ({"target": torch.zeros(7, 3).long()}, ValueError, "must lack only the classes"),
+        ({"target": torch.full((3, 7), 11)}, ValueError, "11"),
+        ({"input": torch.zeros(3, 7, 11).double()}, TypeError, "dtype float64"),
+        ({"weight": torch.ones(11, requires_grad=True)}, ValueError, "weight requires a gradient"),
+        ({"n_items": -1}, ValueError, "n_items is -1"),
+        ({"n_items": "3"}, TypeError, "n_items is of type str"),
+        ({"reduction": "average"}, ValueError, "reduction is 'average'"),
+    ],
+)
+def test_bad_arguments_are_named(changes, error, message):
+    logits, labels = batch("cpu")
+    with pytest.raises(error, match=message):
+        cross_entropy(**{"input": logits, "target": labels} | changes)
+
+
+def test_a_second_derivative_is_refused():
+    logits, labels = batch("cpu")
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        gradients(cross_entropy(logits, labels), logits, create_graph=True)
+
+
+def test_pytorch_stays_optional():
+    script = (
+        "import sys, manygpu; manygpu.cross_entropy; assert 'torch' not in sys.modules\n"
+        "sys.modules['torch'] = None; import manygpu.torch"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "manygpu.torch needs PyTorch, which is not installed" in done.stderr.splitlines()[-1]
