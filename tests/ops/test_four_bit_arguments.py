@@ -64,6 +64,7 @@ def test_a_damaged_entry_is_named(state, key, damage):
         ("quant_type", "fp4", "has quant_type 'fp4'; it must be 'nf4'"),
         ("nested_blocksize", 64, "has nested_blocksize 64"),
         ("nested_offset", "1", "has nested_offset '1'"),
+        pytest.param("nested_offset", 10**400, "has nested_offset 1000", id="past float"),
     ],
 )
 def test_settings_must_agree_with_the_arrays(state, setting, value, message):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -78,11 +79,15 @@ def read(d: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     reader.check_codes()
     if nested:
         groups = -(-blocks // reader.one_of("nested_blocksize", (_NESTED_BLOCK_SIZE,)))
-        offset = reader.setting("nested_offset", lambda it: type(it) in (int, float), "a number")
+        offset = reader.setting("nested_offset", _fits_float, "a number")
         fields["nested_offset"] = float(offset)
         for name, size in (("nested_absmax", groups), ("nested_quant_map", _NESTED_CODES)):
             fields[name] = reader.array(f"weight.{name}", "float32", size, needs)
     return fields
+
+
+def _fits_float(value: object) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) <= sys.float_info.max)
 
 
 def _is_shape(value: object) -> bool:
