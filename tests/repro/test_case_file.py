@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from manygpu.repro.case import read_case
-from manygpu.repro.trial import Outcome
+from manygpu.repro.trial import Outcome, Trial
 from support.command_line import manygpu
 
 
@@ -55,6 +55,7 @@ def test_a_bad_case_is_refused_in_a_sentence(write_case, settings, message):
     ("words", "message"),
     [
         (["nothing"], "one of dpp-float, gfx1151-builtins, ptxas-min-max, wave-size"),
+        (["x" * 300], "not a folder with a case.toml"),
         (["dpp-float", "--toolchain=cuda-13.4"], "not for gfx1100"),
         (["case", "--fix"], "has no fix"),
     ],
@@ -84,3 +85,10 @@ def test_list_shows_shipped_local_and_broken_cases(write_case):
 )
 def test_other_output_is_not_taken_for_a_verdict(text):
     assert Outcome.from_json(text) is None
+
+
+def test_a_cause_that_quotes_the_case_stays_one_line_of_text(write_case):
+    case = read_case(write_case())
+    outcome = Outcome.no_answer("no opcode is \x1b[2J\nreproduced")
+    lines = outcome.lines(Trial(case, case.toolchains[0], case.targets[0]))
+    assert lines[-1] == r"cause: no opcode is \x1b[2J\nreproduced"

@@ -7,7 +7,7 @@ import pytest
 
 from manygpu.binary import read_code
 from manygpu.repro.case import read_case
-from manygpu.repro.export import dockerfile
+from manygpu.repro.export import dockerfile, export
 from manygpu.repro.sandbox import CONFINEMENT
 from manygpu.repro.trial import Trial
 from support.command_line import manygpu
@@ -20,6 +20,14 @@ def test_no_free_text_of_a_case_reaches_the_dockerfile(write_case):
     assert "MARK" not in text
     steps = [line.split()[0] for line in text.splitlines()]
     assert steps == ["ARG", "FROM", "COPY", "USER", "WORKDIR", "ENTRYPOINT"]
+
+
+def test_an_export_with_no_emulator_says_so(runner, script_case, monkeypatch, capsys):
+    monkeypatch.setattr("manygpu.verify.emulator.native._FILE_NAME", "never-built.so")
+    monkeypatch.setattr("manygpu.repro.export._save", lambda *_: "unsaved")
+    case = read_case(script_case(""))
+    export(runner, Trial(case, case.toolchains[0], case.targets[0]), "image", Path("out"))
+    assert "will have no emulator" in capsys.readouterr().out
 
 
 @pytest.mark.full

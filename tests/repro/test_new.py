@@ -39,9 +39,10 @@ def test_doctor_gives_target_and_versions(target, compilers, runtime, reported, 
     assert ("near match" in outcome.out) == is_near
 
 
-def test_toolchains_too_old_for_the_target_are_left_out():
-    assert manygpu("repro", "new", "mine", "--target=gfx950").status == 0
-    assert list(map(str, read_case(Path("mine")).toolchains)) == ["rocm-7.2"]
+@pytest.mark.parametrize(("target", "only"), [("gfx950", "rocm-7.2"), ("sm_101", "cuda-12.9")])
+def test_toolchains_that_lack_the_target_are_left_out(target, only):
+    assert manygpu("repro", "new", "mine", f"--target={target}").status == 0
+    assert list(map(str, read_case(Path("mine")).toolchains)) == [only]
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,7 @@ def test_toolchains_too_old_for_the_target_are_left_out():
         ([], "needs a target"),
         (["--doctor=junk"], "not a report"),
         (["--target=cpu"], "needs a GPU"),
+        (["--target=sm_70"], "too old"),
         (["--target=cpu", "--wheel=junk"], "not a wheel"),
         (["--target=cpu", "--smoke=no_such_package.cases"], "not an installed package"),
         (["--target=sm_90", "--checks=."], "add --wheel"),

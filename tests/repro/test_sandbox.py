@@ -123,15 +123,19 @@ def test_the_shell_has_sources_compiler_and_disassembler(runner):
     assert (done.returncode, "v_cvt_i32_f32" in done.stdout) == (7, True)
 
 
-@pytest.mark.full
-def test_an_image_with_onbuild_steps_is_refused(runner, tmp_path):
-    if runner.client.name != "docker":
+@pytest.mark.parametrize(
+    "step", ["VOLUME /var/tmp", pytest.param("ONBUILD RUN true", marks=pytest.mark.full)]
+)
+def test_an_image_that_reaches_past_the_sandbox_is_refused(runner, script_case, tmp_path, step):
+    word = step.split()[0]
+    if word == "ONBUILD" and runner.client.name != "docker":
         pytest.skip("the images that Podman builds drop ONBUILD")
-    tag, dockerfile = "localhost/manygpu-test/onbuild:1", tmp_path / "Dockerfile"
-    dockerfile.write_text(f"FROM {runner.images.base(print)}\nONBUILD RUN true\n")
+    tag, dockerfile = f"localhost/manygpu-test/{word.lower()}:1", tmp_path / "Dockerfile"
+    dockerfile.write_text(f"FROM {runner.images.base(print)}\n{step}\n")
     runner.client.build(tag, dockerfile, tmp_path, {})
     try:
-        outcome = manygpu("repro", "run", "wave-size", f"--toolchain={tag}")
+        for action in ("run", "export"):
+            outcome = manygpu("repro", action, script_case(""), f"--toolchain={tag}")
+            assert (outcome.status, word in outcome.err) == (2, True)
     finally:
         runner.client.call("rmi", tag)
-    assert (outcome.status, "ONBUILD" in outcome.err) == (2, True)

@@ -1,5 +1,6 @@
 """A case: a folder with a case.toml. Whoever wrote it is a stranger, so every value is checked."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,7 +62,7 @@ def shipped_cases() -> list[Case]:
 def find_case(name: str) -> Case:
     """A folder, or else one of the shipped cases."""
     shipped = {case.folder.name: case for case in shipped_cases()}
-    if Path(name, FILE_NAME).exists():
+    if os.path.lexists(Path(name, FILE_NAME)):  # Path.exists raises for a name that it cannot try
         return read_case(Path(name))
     if name in shipped:
         return shipped[name]

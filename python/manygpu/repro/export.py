@@ -20,6 +20,7 @@ from manygpu.toolchains.client import last_words
 from manygpu.toolchains.components import component_named, digest_of
 from manygpu.toolchains.images import DEBIAN_IMAGE
 from manygpu.toolchains.store import unpacked
+from manygpu.verify.emulator.native import library_path
 
 FORMS = ("dockerfile", "image", "binary")
 
@@ -30,6 +31,8 @@ def export(runner: Runner, trial: Trial, form: str, folder: Path) -> None:
     files = case_files(trial.case.folder)
     if folder.resolve().is_relative_to(trial.case.folder):
         raise BadInputError(f"{folder} is inside the case; name a folder outside it")
+    if form != "binary" and trial.vendor == "amd":
+        _note_missing_emulator(runner)
     with new_folder(folder):
         copy_files(files, folder / "case")
         parts = [f"# {trial.case.title}", *near_match(trial.case.reported, trial.toolchain)]
@@ -55,8 +58,17 @@ def dockerfile(trial: Trial, base: str, copies: Mapping[str, Path]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _note_missing_emulator(runner: Runner) -> None:
+    try:
+        library_path()
+    except CannotRunError as error:
+        runner.progress(f"note: the export will have no emulator to run the case on. {error}")
+
+
 def _context(runner: Runner, trial: Trial, folder: Path) -> str:
     """The context holds every file, so the build fetches nothing but its base."""
+    if trial.toolchain.image:  # refuses what `run` would, as the maintainer's build cannot
+        runner.images.repro(trial.toolchain, [], runner.progress)
     compilers = ["host", trial.toolchain.name] if trial.toolchain.is_pinned else []
     copies = {}
     for component in map(component_named, [*compilers, *layout.tools(trial)]):

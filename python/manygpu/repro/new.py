@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,14 +75,17 @@ def _source_case(folder: Path, target: Target | None, reported: str | None) -> d
 
 
 def _able_to_build(target: Target) -> list[Toolchain]:
-    *older, newest = (each for each in TOOLCHAINS if each.vendor == target.vendor)
-    check_buildable(target, cuda=newest.cuda, clang=newest.clang)
-    able = []
-    for toolchain in older:
-        with suppress(BadInputError):
+    """A toolchain can be too old for a target, or so new that it has dropped it."""
+    able, refusals = [], []
+    for toolchain in (each for each in TOOLCHAINS if each.vendor == target.vendor):
+        try:
             check_buildable(target, cuda=toolchain.cuda, clang=toolchain.clang)
             able.append(toolchain)
-    return [*able, newest]
+        except BadInputError as error:
+            refusals.append(error)
+    if not able:
+        raise refusals[-1]
+    return able
 
 
 def _wheel_case(folder: Path, request: Request, target: Target | None) -> dict[str, object]:

@@ -12,9 +12,12 @@ from manygpu.errors import BadInputError, CannotRunError, CheckFailedError
 from manygpu.repro.case import CPU, Case
 from manygpu.toolchains.pins import Toolchain, toolchain_from_setting, toolchain_named
 from manygpu.verify.instructions.listings import Listing
+from manygpu.verify.wording import one_line
 
 Verdict = Literal["reproduced", "not reproduced", "could not run"]
 Evidence = Literal["ran", "emulated", "inspected", "compiled"]
+
+_LONGEST_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,14 @@ class Outcome:
         if trial.case.source:
             what += f" with {trial.toolchain}" + f" ({self.compiler})" * bool(self.compiler)
         evidence = f"evidence: {self.evidence}" if self.evidence else "cause"
-        return [
+        lines = [
             *(f"  | {line}" for line in self.output.splitlines()),
             *(f"note: {note}" for note in self.notes),
             f"{self.verdict}: {what}",
             f"{evidence}: {self.detail}",
         ]
+        # An exported image prints these as they are, and a cause can quote the case.
+        return [one_line(line, _LONGEST_LINE) for line in lines]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -86,6 +86,11 @@ class Images:
                 f"The image {name!r} has ONBUILD steps, which would run outside the sandbox; "
                 "name an image without them."
             )
+        if self._client.inspect(name, "{{len .Config.Volumes}}") not in (None, "0"):
+            raise BadInputError(
+                f"The image {name!r} has a VOLUME, in which a case could fill this host's disk; "
+                "name an image without one."
+            )
         return Image(name, image_id)
 
     def _built(self, image: Image, progress: Progress) -> str:
