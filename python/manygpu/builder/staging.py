@@ -18,7 +18,8 @@ from manygpu.resources import resource_dir
 from manygpu.verify.report import sha256
 
 _ADDED = ".manygpu"
-_HEADER_FOLDERS = ("abi", "device")
+_HEADER_FOLDERS = ("abi", "device", "extension")
+_FRAMEWORKS = Path(__file__).parents[1] / "ops" / "frameworks.py"  # other projects embed it
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def stage(project: Path, libraries: Sequence[BuiltLibrary], folder: Path) -> Sta
     shutil.copytree(resource_dir("cmake"), added / "cmake")
     for part in _HEADER_FOLDERS:
         shutil.copytree(resource_dir("include") / part, added / "include" / part)
+    shutil.copy(_FRAMEWORKS, added)
     inputs = {
         str(name): sha256(path)
         for path in folder.rglob("*")

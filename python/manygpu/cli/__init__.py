@@ -20,6 +20,7 @@ _COMMANDS = {
     "smoke": "run every kernel against its reference",
     "bench": "time the kernels beside the card's ceilings and their peers",
     "repro": "reproduce a hardware or compiler bug in a container",
+    "init": "start a kernel project",
 }
 
 

@@ -1,6 +1,7 @@
 """What DLPack leaves to each framework: its current stream, its allocator and its exceptions.
 
 The compiled module calls these. A framework is imported only once one of its arrays has arrived.
+Other projects' modules embed this file (src/extension), so it must import nothing of manygpu.
 """
 
 from collections.abc import Callable

@@ -1,0 +1,3 @@
+#pragma once
+
+void scale_on_gpu(float* values, int count, float factor);
