@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 
 from manygpu.builder.matrix import load_matrix
 from manygpu.errors import BadInputError
-from manygpu.schema import matrix_schema
+from manygpu.schema import SCHEMA_FILE, matrix_schema
 from manygpu.toolchains.pins import TOOLCHAINS
 from support.projects import CHECKOUT
 
@@ -78,9 +78,11 @@ def parser_error(folder, table):
 
 @pytest.mark.parametrize(("tables", "is_valid"), [(GOOD, True), (BAD, False)], ids=["good", "bad"])
 def test_the_schema_and_the_parser_agree(tmp_path, tables, is_valid):
+    published = Draft7Validator(json.loads(SCHEMA_FILE.read_text()))
     for table in tables:
         assert (parser_error(tmp_path, table) is None) == is_valid, table
-        assert Draft7Validator(SCHEMA).is_valid(table) == is_valid, table
+        assert published.is_valid(table) == is_valid, table
+        assert published.is_valid({"tool": {"manygpu": table, "other": 1}}) == is_valid, table
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_it_describes_every_key_that_the_parser_knows(tmp_path, schema, table):
 
 
 def test_it_is_a_schema_that_lists_the_pinned_toolchains():
-    Draft7Validator.check_schema(SCHEMA)
+    Draft7Validator.check_schema(json.loads(SCHEMA_FILE.read_text()))
     listed = LIBRARY["properties"]["toolchain"]["oneOf"][0]["enum"]
     assert listed == [toolchain.name for toolchain in TOOLCHAINS]
 

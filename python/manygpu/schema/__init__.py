@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 
+SCHEMA_FILE = Path(__file__).with_name("matrix.schema.json")
+
+
 def matrix_schema(tool: str = "manygpu") -> dict[str, Any]:
-    """validate-pyproject calls this with the name of the table."""
-    schema: dict[str, Any] = json.loads(Path(__file__).with_name("matrix.schema.json").read_bytes())
-    return schema
+    """The schema of the table alone. validate-pyproject calls this with the table's name."""
+    whole = json.loads(SCHEMA_FILE.read_bytes())
+    return {"$schema": whole["$schema"], "$id": SCHEMA_FILE.name, **whole["definitions"]["matrix"]}
