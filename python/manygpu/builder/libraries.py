@@ -1,6 +1,7 @@
 """Compiles one fat library of the matrix."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from manygpu.arch.versions import parse_version
 from manygpu.builder.ccache import cache_summary, ccache_folder, ccache_variables
 from manygpu.builder.commands import Commands
 from manygpu.builder.manifests import PLAN, describe, planned_library
-from manygpu.builder.matrix import Library
+from manygpu.builder.matrix import Library, read_toml
 from manygpu.builder.sources import is_input, project_files
 from manygpu.builder.stamps import Stamp, digest, file_hashes, tool_digest
 from manygpu.builder.workspace import Workspace, emptied, source_date_epoch
@@ -65,7 +66,9 @@ def _build(workspace: Workspace, library: Library, environment: Environment) -> 
     build = workspace.folder / "libraries" / f"{library.name}-{setup[:8]}"
     write_tables(build / "tables", library.targets, cuda=environment.cuda_version)
     tool = tool_digest("builder/libraries.py", "builder/manifests.py", "verify/manifest.py")
-    key = digest(setup, build, _unlisted_inputs(workspace.project), tool, source_date_epoch())
+    settings += _project_settings(workspace.project)
+    inputs_key = digest(settings, _unlisted_inputs(workspace.project))
+    key = digest(setup, build, inputs_key, tool, source_date_epoch())
     stamp = Stamp(build / "stamp.json", key)
     if made := stamp.recall():
         workspace.progress(f"{library.name}: unchanged")
@@ -99,6 +102,17 @@ def _settings(library: Library, environment: Environment) -> list[str]:
         if is_read and (environment.clang_major or 0) >= _BUNDLE_CLANG:
             settings["MANYGPU_BUNDLE_VERSION"] = _BUNDLE
     return [f"-D{name}={value}" for name, value in settings.items()]
+
+
+def _project_settings(project: Path) -> list[str]:
+    """scikit-build-core sets these for the wheel, and many a project() call reads them."""
+    table = read_toml(project / "pyproject.toml").get("project")
+    if not isinstance(table, dict):
+        return []
+    name = re.sub(r"[-.]", "_", str(table.get("name", "")))
+    release = re.match(r"\d+(\.\d+){0,3}", str(table.get("version", "")))
+    version = release[0] if release else "0"  # a dynamic one is known only to the wheel's build
+    return [f"-DSKBUILD_PROJECT_NAME={name}", f"-DSKBUILD_PROJECT_VERSION={version}"]
 
 
 def _commands(

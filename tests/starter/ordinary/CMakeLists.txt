@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(${SKBUILD_PROJECT_NAME} LANGUAGES CXX CUDA)
+project(${SKBUILD_PROJECT_NAME} VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX CUDA)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
