@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from llama_models import VOCABULARY, bitsandbytes_twin, llama, report
-from transformers import DynamicCache, StaticCache
+from transformers import StaticCache
 
 from manygpu.torch import quantize_model
 
@@ -22,17 +22,15 @@ ROUNDS = 5
 Step = Callable[[], object]
 
 
-def decoder(model: Any, prompt: torch.Tensor, cache: Any) -> Step:
+def eager(model: Any, prompt: torch.Tensor) -> Step:
+    # With a growing cache, whichever model came first would pay cuDNN's plan for each length.
+    cache = StaticCache(model.config, max_cache_len=2 * PROMPT)
     token = model(prompt, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
     return lambda: token.copy_(model(token, past_key_values=cache).logits.argmax(-1))
 
 
-def eager(model: Any, prompt: torch.Tensor) -> Step:
-    return decoder(model, prompt, DynamicCache(config=model.config))
-
-
 def graphed(model: Any, prompt: torch.Tensor) -> Step:
-    step = decoder(model, prompt, StaticCache(model.config, max_cache_len=2 * PROMPT))
+    step = eager(model, prompt)
     step()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

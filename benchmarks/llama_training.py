@@ -7,6 +7,7 @@ import copy
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from statistics import median
 from typing import Any
 
@@ -24,6 +25,7 @@ LARGEST_GAP = 0.02  # between two curves at any step, as a share of the referenc
 Loss = Callable[[Any, torch.Tensor], torch.Tensor]
 
 
+@cache  # the sampler does not repeat exactly
 def batches() -> torch.Tensor:
     """Text that can be learnt: Zipf's frequencies, and every other token follows from the last."""
     generator = torch.Generator("cuda").manual_seed(0)

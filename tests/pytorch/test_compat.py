@@ -121,6 +121,7 @@ def unsloths_own(path, scratch):
         "torch_gpu_device": lambda device: nullcontext(),
         "is_cdna": lambda: False,
         "_eviction_hints_ok": lambda *_: False,
+        "MAX_FUSED_SIZE": 65536,
         "Version": Version,
     }
     return runpy.run_path(str(scratch / "kernel.py"), helpers)["fast_cross_entropy_loss"]

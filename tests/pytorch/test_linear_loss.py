@@ -1,9 +1,12 @@
+import itertools
+
 import pytest
 import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from manygpu.torch import linear_cross_entropy
+from support.frameworks import torch_on
 from support.losses import OPTIONS, assert_near, gradients, random_labels, reference, with_weights
 
 METRICS = {"return_z_loss": True, "return_token_accuracy": True, "return_predicted_tokens": True}
@@ -45,6 +48,25 @@ def test_in_16_bits(device, dtype, autocast):
     assert_near([loss, *ours], [expected, *gradients(expected, *leaves)], torch.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16], ids=str)
+def test_any_sizes_and_chunks(device, dtype):
+    sizes = itertools.product((5, 16, 45), (7, 16), (3, 64, 203), (1, 4, 7))
+    for rows, width, vocabulary, chunk_size in sizes:
+        *leaves, labels = x, w, b, _ = problem(device, torch.float32, (rows,), width, vocabulary)
+        with torch.autocast(device, dtype, enabled=dtype is not None):
+            loss = linear_cross_entropy(x, w, labels, b, chunk_size=chunk_size)
+        expected = gradients(expected_of(*leaves, labels)[0], *leaves)
+        assert_near(gradients(loss, *leaves), expected, 0.05 if dtype else 1e-5)
+
+
+def test_at_a_models_size():
+    torch_on("cuda")
+    *leaves, labels = x, w, b, _ = problem("cuda", torch.bfloat16, (2000,), 768, 50257)
+    w.data /= 8
+    loss, expected = linear_cross_entropy(x, w, labels, b), expected_of(*leaves, labels)[0]
+    assert_near([loss, *gradients(loss, *leaves)], [expected, *gradients(expected, *leaves)], 0.01)
+
+
 def test_a_loss_scale_saves_float16_gradients_from_underflow(device):
     *leaves, labels = x, w, b, _ = problem(device, torch.float16)
     ours = torch.autograd.grad(2**20 * linear_cross_entropy(x, w, labels, b, n_items=2**26), leaves)
@@ -80,7 +102,7 @@ def test_nothing_near_the_size_of_the_logits_is_allocated(reduction):
     ("trained", "products"), [((0, 1, 2), 3), ((0,), 2), ((1,), 2), ((2,), 1), ((), 1)]
 )
 def test_only_the_gradients_needed_are_computed(trained, products):
-    *tensors, labels = x, w, b, _ = problem("cpu")
+    *tensors, labels = x, w, b, _ = problem("cpu", vocabulary=40)
     for index, tensor in enumerate(tensors):
         tensor.requires_grad_(index in trained)
     leaves = [tensors[index] for index in trained]

@@ -1,7 +1,4 @@
-"""A linear layer and its loss, a few rows at a time through one buffer of logits.
-
-Every product names its `out`, which autocast leaves alone.
-"""
+"""A linear layer and its loss, a few rows at a time through one buffer of logits."""
 
 from typing import Any, NamedTuple
 
@@ -11,8 +8,8 @@ from torch import Tensor
 from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
 from manygpu.torch import _metrics
 from manygpu.torch._options import Options
+from manygpu.torch._products import ALIGNMENT, WeightGradient, input_gradient, project
 
-_ROW_ALIGNMENT = 8  # elements; the fast matrix kernels need rows that start on 16 bytes
 _SMALL_CHUNK = 2**19  # logits; below this, smaller chunks cost time and digits and save nothing
 
 
@@ -67,18 +64,16 @@ def run_chunks(
     per_row = options.reduction == "none"
     for total in (results.loss, results.z_loss, results.grad_bias):
         total.zero_()
-    padded = -(-len(weight) // _ROW_ALIGNMENT) * _ROW_ALIGNMENT
-    buffer = x.new_empty(min(step, len(x)), padded)[:, : len(weight)]
+    padded = -(-len(weight) // ALIGNMENT) * ALIGNMENT
+    buffer = x.new_empty(min(step, len(x)), padded)
+    weight_gradient = WeightGradient(results.grad_weight, x, buffer) if wanted.grad_weight else None
 
     for start in range(0, max(len(x), 1), step):
         rows = slice(start, start + step)
         here = rows if per_row else ...
         inputs, targets = x[rows], labels[rows]
-        logits = buffer[: len(inputs)]
-        if bias is None:
-            torch.mm(inputs, weight.T, out=logits)
-        else:
-            torch.addmm(bias, inputs, weight.T, out=logits)
+        logits = buffer[: len(inputs), : len(weight)]
+        project(inputs, weight, bias, out=logits)
 
         if wanted.z_loss:
             z_options = _metrics.z_loss_alone(options, logits)._asdict()
@@ -95,11 +90,11 @@ def run_chunks(
         )
         results.loss[here].add_(loss)
         if wanted.grad_input:
-            torch.mm(gradient, weight, out=results.grad_input[rows])
-        if wanted.grad_weight:
-            _add_product(results.grad_weight, gradient.T, inputs, is_first=start == 0)
+            input_gradient(gradient, weight, out=results.grad_input[rows])
         if wanted.grad_bias:
             results.grad_bias.add_(gradient.sum(0, dtype=torch.float32))
+        if weight_gradient:
+            weight_gradient.add(gradient, start)  # last: it may reuse the buffer
 
 
 def _with_one_divisor(options: Options, labels: Tensor) -> Options:
@@ -114,16 +109,3 @@ def _with_one_divisor(options: Options, labels: Tensor) -> Options:
     weight = options.weight.float()
     total = weight[labels.long().clamp(0, len(weight) - 1)].where(kept, 0).sum()
     return options._replace(n_items=count, weight=weight * (count / total).where(total != 0, 0))
-
-
-def _add_product(total: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:
-    beta = 0 if is_first else 1
-    if total.dtype == torch.float32 and a.dtype != total.dtype and _has_mixed_product(a.device):
-        torch.addmm(total, a, b, out_dtype=total.dtype, beta=beta, out=total)
-    else:
-        torch.addmm(total, a.to(total.dtype), b.to(total.dtype), beta=beta, out=total)
-
-
-def _has_mixed_product(device: torch.device) -> bool:
-    is_nvidia = device.type == "cuda" and torch.version.cuda is not None
-    return is_nvidia and "dtype_out" in torch.ops.aten.addmm.overloads()

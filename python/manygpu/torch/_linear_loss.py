@@ -45,13 +45,13 @@ def linear_cross_entropy(
         raise ValueError(f"accum_dtype is {accum_dtype!r}; it must be one of {_FLOATS}, or None")
     options = Options(
         class_weight,
-        divisor(n_items, input),
         ignore_index,
         reduction,
         label_smoothing,
         softcap,
         logit_scale,
         z_loss,
+        divisor(n_items, input),
     )
     x = input.reshape(target.numel(), input.shape[-1]).to(autocast_dtype(input) or input.dtype)
     # A gradient per row cannot be applied afterwards, and float16 would underflow without its own.

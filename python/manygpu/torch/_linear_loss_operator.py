@@ -12,6 +12,8 @@ from manygpu.torch._chunks import Results, allocate, chunk_rows, run_chunks
 from manygpu.torch._operators import define, is_direct, refuse_second_derivative
 from manygpu.torch._options import SCHEMA, Options, restore, save
 
+_LARGE = 2**24
+
 
 def _in_dtypes_of(results: Results, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
     grad_bias = results.grad_bias if bias is None else results.grad_bias.to(bias.dtype)
@@ -53,6 +55,14 @@ def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]
     ctx.unscaled = output[3:] if can_scale and is_complete else None
 
 
+def _scale(gradient: Tensor, factor: Tensor) -> None:
+    if gradient.is_cuda and gradient.numel() >= _LARGE:
+        # Four times as fast, for rounding the factor as a bfloat16 loss's would be.
+        torch._foreach_mul_([gradient], factor.to(gradient.dtype))
+    else:
+        gradient.mul_(factor.view(1))  # with an axis, it stays float32
+
+
 def _backward(ctx: Any, grad_output: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     refuse_second_derivative("manygpu.torch.linear_cross_entropy")
     if grad_output is None:
@@ -60,6 +70,7 @@ def _backward(ctx: Any, grad_output: Tensor | None, *_: None) -> tuple[Tensor | 
     tensors, options = restore(ctx)
     needed = ctx.needs_input_grad[:3]
     if ctx.unscaled is None:
+        tensors = [None if each is None else each.detach() for each in tensors]
         flags = [True, False, False, *needed]
         settings = (grad_output, flags, ctx.chunk_size, ctx.accum_dtype, *options)
         gradients = linear_loss_operator(*tensors, *settings)[3:]
@@ -67,7 +78,7 @@ def _backward(ctx: Any, grad_output: Tensor | None, *_: None) -> tuple[Tensor | 
         # In place, since a copy is as large as the weight. A second pass then starts afresh.
         gradients, ctx.unscaled = ctx.unscaled, None
         for gradient in gradients:
-            gradient.mul_(grad_output.view(1))  # a 0-d factor would be rounded to 16 bits first
+            _scale(gradient, grad_output)
     else:
         gradients = [(each * grad_output.view(1)).to(each.dtype) for each in ctx.unscaled]
     kept = [each if need else None for each, need in zip(gradients, needed, strict=True)]

@@ -41,13 +41,13 @@ def cross_entropy(
     logits = _with_classes_last(input, target, class_dim)
     options = Options(
         constant("weight", weight),
-        divisor(n_items, input),
         ignore_index,
         reduction,
         label_smoothing,
         softcap,
         logit_scale,
         z_loss,
+        divisor(n_items, input),
     )
     loss = loss_operator(logits, target, inplace, *options)
     if not (return_z_loss or return_token_accuracy or return_predicted_tokens):

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
+from manygpu import _core
 from manygpu.torch._operators import define, is_direct, refuse_second_derivative
 from manygpu.torch._options import SCHEMA, Options, restore, save
 
 
 def _loss(logits: Tensor, labels: Tensor, inplace: bool, *options: Any) -> Tensor:
-    return cross_entropy(logits, labels, **Options(*options)._asdict())
+    return _core.cross_entropy(logits, labels, *options)
 
 
 def _fake_loss(logits: Tensor, labels: Tensor, inplace: bool, *options: Any) -> Tensor:
@@ -19,26 +19,22 @@ def _fake_loss(logits: Tensor, labels: Tensor, inplace: bool, *options: Any) -> 
     return logits.new_empty(shape, dtype=torch.float32)
 
 
-def _gradient(
-    logits: Tensor, labels: Tensor, grad_output: Tensor, *options: Any, inplace: bool = False
-) -> Tensor:
-    keywords = Options(*options)._asdict()
-    return cross_entropy_with_grad(
-        logits, labels, grad_output=grad_output, inplace=inplace, **keywords
-    )[1]
+def _gradient(logits: Tensor, labels: Tensor, grad_output: Tensor, *options: Any) -> Tensor:
+    return _core.cross_entropy_with_grad(grad_output, False, logits, labels, *options)[1]
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    logits, labels, ctx.inplace, *options = inputs
-    save(ctx, (logits, labels), Options(*options))
+    ctx.inplace = inputs[2]
+    save(ctx, inputs[:2], inputs[3:])
 
 
 def _backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
     refuse_second_derivative("manygpu.torch.cross_entropy")
     (logits, labels), options = restore(ctx)
+    logits = logits.detach()
     # A traced graph must not write to what it saved.
     if ctx.inplace and is_direct(ctx):
-        gradient = _gradient(logits, labels, grad_output, *options, inplace=True)
+        _, gradient = _core.cross_entropy_with_grad(grad_output, True, logits, labels, *options)
     else:
         gradient = _gradient_operator(logits, labels, grad_output, *options)
     return gradient, *[None] * (2 + len(options))

@@ -20,7 +20,7 @@ class CrossEntropyOutput(NamedTuple):
 def z_loss_alone(options: Options, logits: Tensor) -> Options:
     """Class weights of zero leave that term, with no subtraction to lose digits in."""
     zeros = logits.new_zeros(logits.shape[-1], dtype=torch.float32)
-    return Options(zeros, *options[1:4], 0.0, *options[5:])
+    return options._replace(weight=zeros, label_smoothing=0.0)
 
 
 def likeliest(logits: Tensor, options: Options) -> Tensor:

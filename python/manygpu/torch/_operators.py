@@ -50,7 +50,8 @@ def define(
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         function: Any = type(f"manygpu_{name}", (torch.autograd.Function,), methods)
-        recorded = function.apply
+        # Past `Function.apply`'s own Python, which only serves what `is_plain` rules out.
+        recorded = super(torch.autograd.Function, function).apply
 
     def call(*arguments: Any) -> Any:
         if not is_plain(arguments[0]):

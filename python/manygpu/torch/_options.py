@@ -1,5 +1,6 @@
 """What both losses take besides their inputs, as the operators take it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -8,22 +9,22 @@ from torch import Tensor
 from manygpu.torch._operators import require_tensor
 
 SCHEMA = (
-    "Tensor? class_weight, Tensor? n_items, int ignore_index, str reduction, "
-    "float label_smoothing, float? softcap, float? logit_scale, float z_loss"
+    "Tensor? class_weight, int ignore_index, str reduction, float label_smoothing, "
+    "float? softcap, float? logit_scale, float z_loss, Tensor? n_items"
 )
 
 
 class Options(NamedTuple):
-    """The names are those of `manygpu.cross_entropy`, which checks the values."""
+    """Named as `manygpu.cross_entropy` takes them, and in the compiled module's order."""
 
     weight: Tensor | None
-    n_items: Tensor | None
     ignore_index: int
     reduction: Any
     label_smoothing: float
     softcap: float | None
     logit_scale: float | None
     z_loss: float
+    n_items: Tensor | None
 
 
 def constant(name: str, tensor: Tensor | None) -> Tensor | None:
@@ -55,12 +56,11 @@ def require_class_indices(target: Tensor) -> None:
         )
 
 
-def save(ctx: Any, tensors: tuple[Tensor | None, ...], options: Options) -> None:
-    ctx.save_for_backward(*tensors, *options[:2])
-    ctx.numbers = options[2:]
+def save(ctx: Any, tensors: Sequence[Tensor | None], options: Sequence[Any]) -> None:
+    ctx.save_for_backward(*tensors, options[0], options[-1])
+    ctx.numbers = options[1:-1]
 
 
-def restore(ctx: Any) -> tuple[list[Any], Options]:
+def restore(ctx: Any) -> tuple[list[Any], tuple[Any, ...]]:
     *tensors, weight, n_items = ctx.saved_tensors
-    detached = [None if tensor is None else tensor.detach() for tensor in tensors]
-    return detached, Options(weight, n_items, *ctx.numbers)
+    return tensors, (weight, *ctx.numbers, n_items)
