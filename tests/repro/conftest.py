@@ -6,21 +6,22 @@ import pytest
 
 from manygpu.errors import CannotRunError
 from manygpu.repro.runner import Runner
+from manygpu.toolchains.engines import choose_engine
 
 
 @cache
-def _runner():
-    try:
-        return Runner("auto", print)
-    except CannotRunError as error:
-        return str(error)
+def _engine():
+    return choose_engine("auto", print)
 
 
 @pytest.fixture
-def runner():
-    if isinstance(_runner(), str):
-        pytest.skip(_runner())
-    return _runner()
+def runner(monkeypatch):
+    """Choosing an engine starts a container, so the commands of a test share one choice."""
+    monkeypatch.setattr("manygpu.repro.runner.choose_engine", lambda *_: _engine())
+    try:
+        return Runner("auto", print)
+    except CannotRunError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from manygpu.repro.case import read_case
+from manygpu.arch import Target
+from manygpu.errors import CannotRunError
+from manygpu.repro.case import find_case, read_case
+from manygpu.repro.inside.source import _check_instructions
 from manygpu.repro.trial import Outcome, Trial
 from support.command_line import manygpu
 
@@ -92,3 +95,9 @@ def test_a_cause_that_quotes_the_case_stays_one_line_of_text(write_case):
     outcome = Outcome.no_answer("no opcode is \x1b[2J\nreproduced")
     lines = outcome.lines(Trial(case, case.toolchains[0], case.targets[0]))
     assert lines[-1] == r"cause: no opcode is \x1b[2J\nreproduced"
+
+
+def test_checks_for_other_code_are_not_called_missing():
+    case, ptx = find_case("ptxas-min-max"), Target("compute_90")
+    with pytest.raises(CannotRunError, match=r"no check in checks\.toml applies to compute_90"):
+        _check_instructions(Trial(case, case.toolchains[0], ptx), ptx, [])

@@ -64,6 +64,8 @@ def _check_instructions(trial: Trial, target: Target, objects: Sequence[CodeObje
     path = trial.case.folder / FILE_NAME
     declared = read_checks(path) if path.exists() else []
     checks = [check for check in declared if check.applies_to(target, trial.toolchain.name)]
+    if declared and not checks:
+        raise CannotRunError(f"no check in {FILE_NAME} applies to {target} with {trial.toolchain}")
     if not checks:
         raise CannotRunError(f"the case has no {FILE_NAME} that says what right code looks like")
     code = [Code(each, isa_of(target), print) for each in objects]
