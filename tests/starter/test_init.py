@@ -56,6 +56,15 @@ def test_any_folder_gives_a_package(tmp_path, folder, package):
     assert load_matrix(tmp_path / folder).smoke == f"{package}.cases"
 
 
+@pytest.mark.parametrize("folder", ['a"b', "a$b", "a;b", "a\\b"])
+def test_a_path_that_cmake_cannot_use_is_named_by_init_and_build(tmp_path, monkeypatch, folder):
+    assert "rename or move the folder" in manygpu("init", tmp_path / folder).out
+    monkeypatch.chdir(tmp_path / folder)
+    outcome = manygpu("build")
+    assert outcome.status == 2
+    assert f"the path has {folder[1]!r}" in outcome.err
+
+
 @settings(derandomize=True, database=None)
 @given(st.text(max_size=80))
 def test_a_name_from_a_folder_could_have_been_chosen(folder):

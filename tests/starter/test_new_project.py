@@ -13,13 +13,14 @@ from support.clean_install import CleanInstall
 from support.frameworks import FRAMEWORKS, framework_named, torch_on
 from support.projects import CHECKOUT, Project
 
+FOLDER = "Zoë's 核/Row Ops"
 REPORT = "report+sm90a.gfx942.json"
 USE = "import numpy, row_ops; print(row_ops.row_sum(numpy.full((2, 3), 0.5, 'float32')))"
 
 
 def start(tool, parent):
-    tool.run("manygpu", "init", "Row Ops", cwd=parent)
-    return Project(parent / "Row Ops")
+    tool.run("manygpu", "init", FOLDER, cwd=parent)
+    return Project(parent / FOLDER)
 
 
 def evidence(report):

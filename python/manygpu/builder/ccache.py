@@ -18,7 +18,8 @@ def ccache_variables(folder: Path, base: Path, toolchain_identity: str) -> dict[
     return {
         "CCACHE_DIR": str(folder),
         # Compilers then see relative paths, so another checkout gets the same objects.
-        "CCACHE_BASEDIR": str(base),
+        # ccache would read a colon as a separator.
+        "CCACHE_BASEDIR": "" if ":" in str(base) else str(base),
         "CCACHE_NOHASHDIR": "1",
         # nvcc's own file says nothing of the ptxas that it runs.
         "CCACHE_COMPILERCHECK": f"string:{toolchain_identity}",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from manygpu.builder.jobs import job_count
 from manygpu.builder.locks import exclusive
+from manygpu.errors import BadInputError
 from manygpu.toolchains.engines import Engine, choose_engine
 from manygpu.toolchains.environment import Progress
 
@@ -29,10 +30,22 @@ def source_date_epoch() -> str:
     return os.environ.get("SOURCE_DATE_EPOCH") or _DEFAULT_EPOCH
 
 
+def path_problem(project: Path) -> str | None:
+    for character in '"$;\\\n':
+        if character in str(project):
+            return (
+                f"CMake and ccache cannot build in {project}, as the path has {character!r}; "
+                "rename or move the folder"
+            )
+    return None
+
+
 @contextmanager
 def open_workspace(
     project: Path, folder: Path, engine_choice: str, progress: Progress
 ) -> Iterator[Workspace]:
+    if problem := path_problem(project):
+        raise BadInputError(problem)
     with exclusive(folder, progress):
         jobs = job_count()
         engine = choose_engine(engine_choice, progress)

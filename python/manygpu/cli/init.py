@@ -4,6 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
+from manygpu.builder.workspace import path_problem
 from manygpu.cli.output import print_line
 from manygpu.errors import BadInputError
 from manygpu.starter.writer import write_project
@@ -31,6 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
     elif "@" not in project.requirement:
         print_line("If your package index does not have manygpu, put its URL in pyproject.toml.")
     print_line()
+    if problem := path_problem(folder.resolve()):
+        print_line(f"Next: {problem}")
+        return 0
     place = f"./{folder}" if str(folder).startswith("-") else str(folder)
     move = "" if folder.samefile(".") else f"cd {shlex.quote(place)} && "
     print_line(f"Next: {move}manygpu build")
