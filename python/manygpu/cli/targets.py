@@ -38,10 +38,10 @@ def _document(library: Library) -> dict[str, object]:
 
 def _row(library: Library, target: Target) -> list[str]:
     facts = (library.name, library.toolchain, target, target.family, target.warp_size)
-    return [*map(str, facts), _runs_on(target)]
+    return [*map(str, facts), runs_on(target)]
 
 
-def _runs_on(target: Target) -> str:
+def runs_on(target: Target) -> str:
     gpus = [name for name in PROCESSORS if compatibility(target, name)]
     if not target.is_ptx:
         return " ".join(gpus)

@@ -1,0 +1,28 @@
+"""python -m tools.docs [--reports FILE...] [--bench FILE]"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from manygpu.cli.output import print_error
+from manygpu.errors import ManygpuError
+from tools.docs import plot, support
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+parser = argparse.ArgumentParser(prog="nox -s docs --")
+parser.add_argument(
+    "--reports", nargs="+", type=Path, metavar="FILE", help="reports of one wheel, for support.md"
+)
+parser.add_argument("--bench", type=Path, metavar="FILE", help="the output of manygpu bench --json")
+arguments = parser.parse_args()
+if not (arguments.reports or arguments.bench):
+    parser.error("give --reports, --bench or both")
+try:
+    if arguments.reports:
+        support.rewrite(DOCS / "support.md", arguments.reports)
+    if arguments.bench:
+        plot.draw(arguments.bench, DOCS / "benchmarks.svg")
+except ManygpuError as error:
+    print_error(str(error))
+    sys.exit(error.exit_status)
