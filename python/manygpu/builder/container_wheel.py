@@ -12,6 +12,7 @@ from manygpu.builder.interpreters import STABLE_ABI, pinned_python
 from manygpu.builder.staging import StagedTree, backend_settings
 from manygpu.builder.venvs import ensure_venv
 from manygpu.builder.workspace import Workspace, wheel_variables
+from manygpu.toolchains.components import component_named
 
 _CIBUILDWHEEL = "cibuildwheel>=4.4,<5"
 # Paths in the container.
@@ -49,7 +50,8 @@ class ContainerWheels:
     def _settings(self, tree: StagedTree, repair: Sequence[str], engine: str) -> dict[str, str]:
         options = ["--rm", f"--volume={ccache_folder('wheels')}:{_CCACHE}"]
         variables = {
-            **ccache_variables(_CCACHE, _PROJECT, self.identity),
+            # Not the image's identity: every Python's wheel has the same compiler.
+            **ccache_variables(_CCACHE, _PROJECT, component_named("host").digest),
             **wheel_variables(self._workspace),
             # The container runs as root. This lets the user delete what a failed build leaves.
             "CCACHE_UMASK": "000",

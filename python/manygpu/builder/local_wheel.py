@@ -25,7 +25,8 @@ class LocalWheels:
         scratch = workspace.folder / "local" / output.name
         requirements = ["build", *tree.requirements]
         python = ensure_venv(scratch / "venv", self._python, requirements, workspace.progress)
-        cache = ccache_variables(ccache_folder("libraries"), workspace.folder, self.identity)
+        compiler = self._environment.identity
+        cache = ccache_variables(ccache_folder("libraries"), workspace.folder, compiler)
         env = {**cache, **wheel_variables(workspace)}
         commands = Commands(output.name, self._environment, log, workspace.progress, env=env)
         raw = emptied(scratch / "raw")
