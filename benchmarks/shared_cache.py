@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from manygpu.resources import cache_dir
 from manygpu.verify.report import sha256
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -22,7 +23,11 @@ from support.redis import redis_server  # noqa: E402
 
 def build_clone(folder: Path, address: str) -> tuple[float, dict[str, str]]:
     subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
-    env = {**os.environ, "CCACHE_REMOTE_STORAGE": address, "CCACHE_REMOTE_ONLY": "1"}
+    cache = folder.with_name(f"{folder.name}-cache")
+    cache.mkdir()
+    for kept in ("downloads", "toolchains"):  # not ccache's objects, nor the disassembly
+        (cache / kept).symlink_to(cache_dir() / kept)
+    env = {**os.environ, "CCACHE_REMOTE_STORAGE": address, "MANYGPU_CACHE_DIR": str(cache)}
     start = time.perf_counter()
     argv = [sys.executable, "noxfile.py", "-s", "build", "--", *sys.argv[1:]]
     subprocess.run(argv, cwd=folder, env=env, stdout=sys.stderr, check=True)

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sys
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +68,13 @@ def test_another_interpreter_needs_the_project_and_nothing_else(toy, tmp_path, m
     [site] = tmp_path.glob("clean/lib/*/site-packages")
     shutil.copytree(toy.site, site, dirs_exist_ok=True)
     assert [(result.target, result.status) for result in smoke()] == [("cpu", "passed")]
+
+
+@pytest.mark.parametrize(
+    ("cases", "status"), [("doubles is_wrong:medium", "passed"), ("is_wrong:medium", "failed")]
+)
+def test_a_short_run_takes_medium_cases_only_for_want_of_small(toy, monkeypatch, cases, status):
+    monkeypatch.setenv("TOY_CASES", cases)
+    options = {"target": None, "emulate": False, "progress": print, "small_only": True}
+    [result] = run_smoke(Path(sys.executable), "toy.cases", **options)
+    assert (result.status, "is_wrong" in result.detail) == (status, status == "failed")

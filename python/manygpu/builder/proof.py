@@ -29,7 +29,7 @@ class Proof:
 
 
 def prove(workspace: Workspace, matrix: Matrix, wheels: Sequence[Wheel]) -> Proof:
-    """All the wheels hold the same GPU libraries, so the slow checks of those run on the first."""
+    """All the wheels hold the same kernels, so the slow checks of those run on the first."""
     first = wheels[0]
     rows, *_ = [_audit(workspace, matrix, wheel.path) for wheel in wheels]
     report = Report.of_wheel(first.path)
@@ -40,7 +40,9 @@ def prove(workspace: Workspace, matrix: Matrix, wheels: Sequence[Wheel]) -> Proo
     results: list[SmokeResult] = []
     if matrix.smoke:
         # Never reused: the GPUs and drivers of a machine can change between two builds.
-        results, *_ = [_smoke(workspace, matrix.smoke, wheel, emulate=False) for wheel in wheels]
+        results = _smoke(workspace, matrix.smoke, first)
+        for wheel in wheels[1:]:
+            _smoke(workspace, matrix.smoke, wheel, small_only=True)
         if any(library.vendor == "amd" for library in matrix.libraries):
             results += _emulate(workspace, matrix.smoke, first)
     else:
@@ -83,12 +85,21 @@ def _emulate(workspace: Workspace, module: str, wheel: Wheel) -> list[SmokeResul
     return results
 
 
-def _smoke(workspace: Workspace, module: str, wheel: Wheel, *, emulate: bool) -> list[SmokeResult]:
+def _smoke(
+    workspace: Workspace,
+    module: str,
+    wheel: Wheel,
+    *,
+    emulate: bool = False,
+    small_only: bool = False,
+) -> list[SmokeResult]:
     progress = workspace.progress
     base = host_python(CALLER if wheel.fits_caller else wheel.python, progress)
     folder = wheel.path.parent.with_suffix(".venv")
     python = ensure_venv(folder, base, ["numpy"], progress, wheel=wheel.path)
-    results = run_smoke(python, module, target=None, emulate=emulate, progress=progress)
+    results = run_smoke(
+        python, module, target=None, emulate=emulate, progress=progress, small_only=small_only
+    )
     failures = [f"{each.target}: {each.detail}" for each in results if each.status == "failed"]
     failures += advice_for_smoke(results, module, wheel.path)
     require_none(failures, wheel.path, "its emulated smoke test" if emulate else "its smoke test")

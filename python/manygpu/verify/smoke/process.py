@@ -45,12 +45,14 @@ class Workers:
     python: Path
     module: str
     progress: Callable[[str], None]
+    small_only: bool = False  # where any small case runs
     stop: threading.Event = field(default_factory=threading.Event)
 
     def run(self, job: str, **details: object) -> Transcript:
         transcript = Transcript()
         reader, writer = os.pipe()
         request = {"job": job, "module": self.module, "pipe": writer, **details}
+        request["small_only"] = self.small_only
         with os.fdopen(reader, "rb", buffering=0) as pipe, tempfile.TemporaryFile() as output:
             try:
                 process = self._start(request, writer, output)

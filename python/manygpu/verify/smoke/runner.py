@@ -29,6 +29,7 @@ def run_smoke(
     target: Target | None,
     emulate: bool,
     progress: Callable[[str], None],
+    small_only: bool = False,
 ) -> list[SmokeResult]:
     """Run the cases of `module`, as installed for `python`. There is always at least one result.
 
@@ -38,7 +39,7 @@ def run_smoke(
         raise BadInputError(
             f"{target} cannot be emulated, as only AMD code can; run it on its GPU instead"
         )
-    workers = Workers(python, module, progress)
+    workers = Workers(python, module, progress, small_only)
     label = str(target or ("amd" if emulate else "cpu"))
     try:
         libraries = installed_libraries(workers)

@@ -49,7 +49,12 @@ def _run_cases(cases: list[Case], request: dict[str, Any], channel: _Channel) ->
     except CannotRunError as error:
         channel.send(answer={"obstacle": str(error)})
         return
-    sizes = ("small",) if place.emulated else ("small", "medium")
+    has_small = any(case.size == "small" and not unmet(case.requires, place) for case in cases)
+    sizes = (
+        ("small",)
+        if place.emulated or (request["small_only"] and has_small)
+        else ("small", "medium")
+    )
     for case in cases:
         if case.size in sizes:
             channel.send(step=f"case {case.name}")
