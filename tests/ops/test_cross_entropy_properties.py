@@ -45,6 +45,17 @@ def test_any_layout_and_options_match_the_reference(
     check(place, data, dtype, offset=offset, inplace=inplace, **options)
 
 
+@pytest.mark.parametrize("vocabulary", [1, 10, 48, 49])
+@pytest.mark.parametrize("order", "CF")
+def test_short_rows_match_the_reference(place, vocabulary, order):
+    """The CPU takes up to 48 columns sixteen rows at a time."""
+    logits, labels = batch(37, vocabulary)
+    data = np.array(logits, order=order), labels
+    check(place, data, "float32", reduction="none", inplace=True)
+    weight = np.linspace(0.5, 2, vocabulary)
+    check(place, data, "bfloat16", weight=weight, label_smoothing=0.1, softcap=4.0, z_loss=0.01)
+
+
 @pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
 def test_the_reference_is_pytorchs_loss_in_float64(reduction):
     torch = pytest.importorskip("torch", reason="PyTorch is not installed")

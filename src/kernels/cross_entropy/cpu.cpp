@@ -1,158 +1,71 @@
-// Rows are shared among threads. A row is worked in tiles of floats that stay in the L1 cache.
-#include <algorithm>
+// Rows are shared among threads, and each is worked in tiles.
+#include <array>
 #include <vector>
 
-#include "backends/cpu/parallel.h"
 #include "backends/error.h"
-#include "kernels/cross_entropy/row_math.h"
+#include "kernels/cross_entropy/cpu_tile.h"
 
 namespace manygpu::cross_entropy {
 namespace {
 
-constexpr int kTileSize = 2048;
-constexpr int kLanes = 16;  // of the widest vector
-
-struct Tile {
-  int64_t first_column;
-  int count;
-  alignas(64) float z[kTileSize + kLanes];  // the gradient, once differentiated
-  alignas(64) float slope[kTileSize];
-
-  // Exponentials run over whole vectors: on a short row, a scalar tail would be most of the work.
-  int padded_count() const { return (count + kLanes - 1) / kLanes * kLanes; }
-};
-
 template <class T>
-MANYGPU_VECTORISED void load(const Job& job, const T* row, Tile& tile) {
-  const T* first = row + tile.first_column * job.logit_stride;
-  const int count = tile.count;
-  if (job.logit_stride == 1) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) tile.z[i] = to_float(first[i]);
-  } else {
-    for (int i = 0; i < count; ++i) tile.z[i] = to_float(first[i * job.logit_stride]);
-  }
-  const float scale = job.logit_scale, cap = job.softcap;
-  if (cap != 0) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) {
-      const Shaped logit = capped(tile.z[i], scale, cap);
-      tile.z[i] = logit.z;
-      tile.slope[i] = logit.slope;
-    }
-  } else if (scale != 1) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) tile.z[i] *= scale;
-  }
-  std::fill_n(tile.z + count, kLanes, -INFINITY);
+const T* logits_of(const Job& job, const Offsets& offsets) {
+  return static_cast<const T*>(job.logits) + offsets.of[MANYGPU_ROW_LOGITS];
 }
 
 template <class T>
-MANYGPU_VECTORISED void store(const Job& job, const Tile& tile, T* row) {
-  T* first = row + tile.first_column * job.gradient_stride;
-  const int count = tile.count;
-  if (job.gradient_stride == 1) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) first[i] = from_float<T>(tile.z[i]);
-  } else {
-    for (int i = 0; i < count; ++i) first[i * job.gradient_stride] = from_float<T>(tile.z[i]);
+void write_gradient(const Job& job, const Row& row, Moments moments, Terms factors, Tile& tile,
+                    bool tile_has_row) {
+  if (!job.gradient) return;
+  T* gradient = static_cast<T*>(job.gradient) + row.offsets.of[MANYGPU_ROW_GRADIENT];
+  if (row.ignored) {
+    for (int64_t column = 0; column < job.vocabulary; ++column)
+      gradient[column * job.gradient_stride] = {};
+    return;
   }
-}
-
-MANYGPU_VECTORISED Moments measure(const Job& job, const Tile& tile) {
-  const int count = tile.count, padded = tile.padded_count();
-  float max = -FLT_MAX, sum = 0, shortfall = 0, mass = 0;
-#pragma omp simd reduction(max : max)
-  for (int i = 0; i < padded; ++i) max = tile.z[i] > max ? tile.z[i] : max;
-  max = std::max(max, -FLT_MAX);  // OpenMP may start a lane from -inf
-#pragma omp simd reduction(+ : sum)
-  for (int i = 0; i < padded; ++i) sum += exp_of_nonpositive(tile.z[i] - max);
-  if (job.label_smoothing > 0) {
-    const float* weights = job.weight ? job.weight + tile.first_column : nullptr;
-#pragma omp simd reduction(+ : shortfall, mass)
-    for (int i = 0; i < count; ++i) {
-      const float weight = weights ? weights[i] : 1;
-      shortfall += weight * (max - tile.z[i]);
-      mass += weight;
-    }
-  }
-  return {max, sum, shortfall, mass};
-}
-
-MANYGPU_VECTORISED void differentiate(const Job& job, const RowGradient gradient, int64_t label,
-                                      Tile& tile) {
-  const int count = tile.count, padded = tile.padded_count();
-#pragma omp simd
-  for (int i = 0; i < padded; ++i) tile.z[i] = gradient.softmax_part(tile.z[i]);
-  if (job.label_smoothing > 0) {
-    const float* weights = job.weight ? job.weight + tile.first_column : nullptr;
-#pragma omp simd
-    for (int i = 0; i < count; ++i) tile.z[i] -= (weights ? weights[i] : 1) * gradient.per_weight;
-  }
-  if (const int64_t i = label - tile.first_column; i >= 0 && i < count) {
-    tile.z[i] -= gradient.at_label;
-  }
-  if (job.softcap != 0) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) tile.z[i] *= tile.slope[i];
-  } else if (const float scale = job.logit_scale; scale != 1) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) tile.z[i] *= scale;
-  }
-}
-
-// A merge costs two exponentials, which a row of one tile does not need.
-void absorb(Moments& total, Moments part, bool is_first) {
-  if (is_first) {
-    total = part;
-  } else {
-    total.merge<true>(part);
-  }
-}
-
-template <class Visit>
-void for_each_tile(int64_t begin, int64_t end, Tile& tile, Visit visit) {
-  for (tile.first_column = begin; tile.first_column < end; tile.first_column += kTileSize) {
-    tile.count = static_cast<int>(std::min<int64_t>(kTileSize, end - tile.first_column));
-    visit();
-  }
+  const RowGradient row_gradient(job, row, moments, factors);
+  for_each_tile(0, job.vocabulary, tile, [&] {
+    if (!tile_has_row) load(job, logits_of<T>(job, row.offsets), tile);
+    differentiate(job, row_gradient, row.label, tile);
+    store(job, tile, gradient);
+  });
 }
 
 template <class T>
 Terms run_row(const Job& job, const Row& row, Terms factors, Tile& tile) {
-  const T* logits = static_cast<const T*>(job.logits) + row.offsets.of[MANYGPU_ROW_LOGITS];
-  T* gradient = static_cast<T*>(job.gradient) + row.offsets.of[MANYGPU_ROW_GRADIENT];
-  if (row.ignored) {
-    const int64_t columns = job.gradient ? job.vocabulary : 0;
-    for (int64_t column = 0; column < columns; ++column)
-      gradient[column * job.gradient_stride] = {};
-    return {0, 0};
-  }
-
   // Two levels of sums keep the rounding error small on very long rows.
   constexpr int64_t kSectionSize = 1024 * kTileSize;
   Moments moments;
   float label_z = 0;
-  for (int64_t begin = 0; begin < job.vocabulary; begin += kSectionSize) {
+  for (int64_t begin = 0; begin < job.vocabulary && !row.ignored; begin += kSectionSize) {
     Moments section;
     for_each_tile(begin, std::min(begin + kSectionSize, job.vocabulary), tile, [&] {
-      load(job, logits, tile);
-      absorb(section, measure(job, tile), tile.first_column == begin);
+      load(job, logits_of<T>(job, row.offsets), tile);
+      section.merge<true>(measure(job, tile));
       const int64_t i = row.label - tile.first_column;
       if (i >= 0 && i < tile.count) label_z = tile.z[i];
     });
-    absorb(moments, section, begin == 0);
+    moments.merge<true>(section);
   }
+  write_gradient<T>(job, row, moments, factors, tile, job.vocabulary <= kTileSize);
+  return row.ignored ? Terms{0, 0} : row_loss(job, row, moments, label_z);
+}
 
-  if (job.gradient) {
-    const RowGradient row_gradient(job, row, moments, factors);
-    for_each_tile(0, job.vocabulary, tile, [&] {
-      if (job.vocabulary > kTileSize) load(job, logits, tile);
-      differentiate(job, row_gradient, row.label, tile);
-      store(job, tile, gradient);
-    });
+// Up to kLanes rows, from `first`.
+template <class T>
+void run_short_rows(const Job& job, int64_t first, int count, Terms factors, Terms* losses) {
+  Tile columns, tile;
+  std::array<const T*, kLanes> logits;
+  for (int lane = 0; lane < kLanes; ++lane) {  // spare lanes repeat the last row
+    logits[lane] = logits_of<T>(job, offsets_at(job.row_layout, first + std::min(lane, count - 1)));
   }
-  return row_loss(job, row, moments, label_z);
+  const ShortRows measured = measure_short_rows(job, logits.data(), columns);
+  for (int lane = 0; lane < count; ++lane) {
+    const Row row(job, first + lane);
+    write_gradient<T>(job, row, measured.of(lane), factors, tile, false);
+    if (row.ignored) continue;
+    losses[lane] = row_loss(job, row, measured.of(lane), columns.z[row.label * kLanes + lane]);
+  }
 }
 
 struct TermsSum {
@@ -189,6 +102,12 @@ void run(const Job& job) {
   std::vector<Terms> losses(job.rows);
   constexpr int64_t kCostOfARow = 64;
   cpu::parallel_for(job.rows, job.vocabulary + kCostOfARow, [&](int64_t begin, int64_t end) {
+    if (job.vocabulary <= kShortRow) {
+      for (int64_t i = begin; i < end; i += kLanes) {
+        run_short_rows<T>(job, i, std::min<int64_t>(kLanes, end - i), factors, &losses[i]);
+      }
+      return;
+    }
     Tile tile;
     for (int64_t i = begin; i < end; ++i) losses[i] = run_row<T>(job, Row(job, i), factors, tile);
   });
