@@ -1,5 +1,8 @@
 """torch.compile, torch.export, opcheck and CUDA graphs."""
 
+import sysconfig
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
@@ -67,6 +70,8 @@ def test_one_graph_serves_every_length_and_count(device):
 def test_inductor(device, mode):
     if (device, mode) == ("cpu", "reduce-overhead"):
         pytest.skip("the CPU has no graphs")
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        pytest.skip("Inductor needs this Python's headers, which are not installed")
     model = Everything().to(device)
     compiled = torch.compile(model, fullgraph=True, mode=mode)
     for _ in range(4):

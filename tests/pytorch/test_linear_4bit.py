@@ -44,6 +44,11 @@ def test_second_derivatives(device):
     assert_near(curvature(layer), curvature(dequantize_model(layer)))
 
 
+def test_forward_mode_is_refused():
+    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        torch.func.jvp(Linear4bit(8, 8), (torch.ones(8),), (torch.ones(8),))
+
+
 def test_autocast_and_compute_dtype(device):
     layer = Linear4bit(256, 64, device=device)
     x = torch.randn(4, 256, device=device, requires_grad=True)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from manygpu.bench.ceilings import Ceilings
 from manygpu.bench.cross_entropy import SHAPES, Loss, loss_peers, random_batch
 from manygpu.bench.result import Result, against_peers
-from manygpu.bench.timing import Call, time_events
+from manygpu.bench.timing import Call, time_events, time_graph
 from manygpu.torch import cross_entropy, linear_cross_entropy
 
 _WIDTH = 4096  # of Llama's hidden state at 7 and 8 billion parameters
@@ -27,7 +27,7 @@ def _step(loss: Loss | Fused, *inputs: torch.Tensor, upstream: float = 0.3) -> C
     return lambda: torch.autograd.grad(loss(*inputs), leaves, seed)
 
 
-def _in_turns(steps: dict[str, list[Call]], samples: int = 15) -> dict[str, float]:
+def _in_turns(steps: dict[str, list[Call]], samples: int) -> dict[str, float]:
     """The host's speed drifts, and the card's clock falls under load."""
     rounds = [[time_events(calls, samples) for calls in steps.values()] for _ in range(_ROUNDS)]
     times = dict(zip(steps, map(median, zip(*rounds, strict=True)), strict=True))
@@ -43,13 +43,17 @@ def _peak_mib(call: Call) -> float:
     return (peak - before) / 2**20
 
 
-def _loss(rows: int, vocabulary: int, losses: dict[str, Loss]) -> Result:
+def _loss(rows: int, vocabulary: int, losses: dict[str, Loss]) -> Iterator[Result]:
     batches = [random_batch(rows, vocabulary, "cuda") for _ in range(2)]
     steps = {
         name: [_step(loss, logits.clone().requires_grad_(), labels) for logits, labels in batches]
         for name, loss in losses.items()
     }
-    return Result("cross_entropy through autograd", f"{rows} x {vocabulary}", _in_turns(steps))
+    case = f"{rows} x {vocabulary}"
+    yield Result("cross_entropy through autograd", case, _in_turns(steps, samples=100))
+    times = {name: time_graph(calls) for name, calls in steps.items() if name != "Liger"}
+    figures = against_peers(times.pop("manygpu"), times)
+    yield Result("cross_entropy through autograd, in a graph", case, figures)
 
 
 def _fused_losses() -> dict[str, Fused]:
@@ -84,6 +88,6 @@ def _fused(rows: int, vocabulary: int) -> Iterator[Result]:
 def on_gpu(ceilings: Ceilings) -> Iterator[Result]:
     losses: dict[str, Loss] = {"manygpu": cross_entropy, **loss_peers()}
     for shape in SHAPES:
-        yield _loss(*shape, losses)
+        yield from _loss(*shape, losses)
     for shape in SHAPES:
         yield from _fused(*shape)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 Function = Callable[..., Any]
 
@@ -54,6 +55,8 @@ def define(
         recorded = super(torch.autograd.Function, function).apply
 
     def call(*arguments: Any) -> Any:
+        if forward_ad._current_level >= 0:  # PyTorch would take the tangent for zero
+            raise NotImplementedError(f"manygpu's {name} has no forward-mode derivative")
         if not is_plain(arguments[0]):
             return operator(*arguments)
         return recorded(*arguments) if torch.is_grad_enabled() else run(*arguments)
