@@ -20,7 +20,7 @@ from manygpu.torch import causal_lm_loss, dequantize_model, linear_cross_entropy
 STEPS = 100
 BATCH = (4, 1024)
 WARM_UP_STEPS = 20
-LARGEST_GAP = 0.02  # between two curves at any step, as a share of the reference's whole fall
+LARGEST_GAP = 0.002  # between two curves at any step, as a share of the reference's whole fall
 
 Loss = Callable[[Any, torch.Tensor], torch.Tensor]
 
@@ -69,12 +69,17 @@ def train(model: Any, loss_of: Loss, rate: float) -> dict[str, Any]:
 
 
 def whole_model() -> dict[str, Any]:
-    runs = {"PyTorch": train(llama("1B", torch.float32), own_loss, 1e-4)}
-    model = llama("1B", torch.float32)
-    model.loss_function = causal_lm_loss
-    runs["causal_lm_loss"] = train(model, own_loss, 1e-4)
-    runs["linear_cross_entropy"] = train(llama("1B", torch.float32), fused_loss, 1e-4)
-    return runs
+    def run(loss_of: Loss, loss_function: Any = None) -> dict[str, Any]:
+        model = llama("1B", torch.float32)
+        model.loss_function = loss_function or model.loss_function
+        return train(model, loss_of, 2e-5)  # at 1e-4 the loss has spikes, which fall by chance
+
+    return {
+        "PyTorch": run(own_loss),
+        "PyTorch again": run(own_loss),
+        "causal_lm_loss": run(own_loss, causal_lm_loss),
+        "linear_cross_entropy": run(fused_loss),
+    }
 
 
 def lora() -> dict[str, Any]:

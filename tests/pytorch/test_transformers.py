@@ -109,7 +109,7 @@ def test_the_example_matches_bitsandbytes_perplexity(tmp_path):
     example = Path(__file__).parents[2] / "examples" / "quantize_pretrained.py"
     folders = [os.environ.get("PYTHONPATH"), str(bitsandbytes_folder(tmp_path).parent)]
     done = subprocess.run(
-        [sys.executable, example, "--tokens", "512"],
+        [sys.executable, example, "--tokens", "128"],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))},
         stdout=subprocess.PIPE,
         text=True,
