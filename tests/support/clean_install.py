@@ -20,7 +20,8 @@ class CleanInstall:
         return cls(ensure_venv(folder, python, requirements, print).parent)
 
     def run(self, command, *arguments, cwd=None, status=0, **variables):
-        env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        env["PYTHONPYCACHEPREFIX"] = str(self.commands.parent / "bytecode")
         done = subprocess.run(
             [self.commands / command, *arguments],
             cwd=cwd or self.commands,

@@ -1,14 +1,16 @@
-"""A project from `manygpu init`, built outside the checkout by the installed wheel."""
+"""A new project and an adopted one, built outside the checkout by the installed wheel."""
 
 import importlib
 import shutil
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from manygpu.builder.matrix import load_matrix
+from support.adoption import adopted_project
 from support.clean_install import CleanInstall
 from support.frameworks import FRAMEWORKS, framework_named, torch_on
 from support.projects import CHECKOUT, Project
@@ -28,10 +30,24 @@ def evidence(report):
 
 
 @pytest.fixture(scope="module")
-def project(tool, tmp_path_factory):
-    project = start(tool, tmp_path_factory.mktemp("new"))
-    tool.run("manygpu", "build", "--targets", "sm_90a gfx942", cwd=project.folder)
-    return project
+def builds(tool, tmp_path_factory):
+    """Side by side, as most of so small a build uses one core."""
+
+    def build(project, *arguments):
+        tool.run("manygpu", "build", *arguments, cwd=project.folder)
+        return project
+
+    folder = tmp_path_factory.mktemp("projects")
+    with ThreadPoolExecutor() as pool:
+        return {
+            "new": pool.submit(build, start(tool, folder), "--targets", "sm_90a gfx942"),
+            "adopted": pool.submit(build, adopted_project(folder / "ordinary")),
+        }
+
+
+@pytest.fixture(scope="module")
+def project(builds):
+    return builds["new"].result()
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +72,15 @@ def test_it_builds_into_a_proven_wheel(project):
     assert levels.keys() == {"sm_90a", "gfx942"}
     assert levels["sm_90a"] in ("inspected", "ran")
     assert levels["gfx942"] in ("emulated", "ran")
+
+
+def test_the_documented_lines_make_an_ordinary_project_build_too(builds):
+    project = builds["adopted"].result()
+    levels = evidence(project.report())
+    assert levels["sm_90a"] in ("inspected", "ran")
+    assert levels["gfx942"] in ("emulated", "ran")
+    with zipfile.ZipFile(project.wheel()) as wheel:
+        assert {"scaling/libscaling_cuda.so", "scaling/libscaling_rocm.so"} <= set(wheel.namelist())
 
 
 def test_it_names_the_wheel_that_wrote_it(project, own_wheel):

@@ -1,8 +1,6 @@
 """The changes that docs/your-project.md shows, made to an ordinary CUDA project."""
 
 import re
-import zipfile
-from pathlib import Path
 
 from support.projects import CHECKOUT, Project
 
@@ -40,17 +38,10 @@ def apply_diff(folder, diff):
         (folder / name).write_text(text)
 
 
-def test_the_documented_lines_give_a_proven_wheel(tool, tmp_path):
-    project = Project.copy_of(Path(__file__).with_name("ordinary"), tmp_path / "ordinary")
-    apply_diff(project.folder, blocks("diff"))
-    with (project.folder / "pyproject.toml").open("a") as settings:
+def adopted_project(folder):
+    project = Project.copy_of(CHECKOUT / "tests" / "starter" / "ordinary", folder)
+    apply_diff(folder, blocks("diff"))
+    with (folder / "pyproject.toml").open("a") as settings:
         settings.write(f'\n{blocks("toml")}smoke = "scaling.cases"\n')
-    (project.folder / "src/scaling/cases.py").write_text(CASES)
-
-    tool.run("manygpu", "build", cwd=project.folder)
-
-    levels = {row["target"]: row["evidence"] for row in project.report()["targets"]}
-    assert levels["sm_90a"] in ("inspected", "ran")
-    assert levels["gfx942"] in ("emulated", "ran")
-    with zipfile.ZipFile(project.wheel()) as wheel:
-        assert {"scaling/libscaling_cuda.so", "scaling/libscaling_rocm.so"} <= set(wheel.namelist())
+    (folder / "src/scaling/cases.py").write_text(CASES)
+    return project
