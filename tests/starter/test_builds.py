@@ -157,6 +157,17 @@ def test_its_cases_catch_a_fixed_wave_size(tool, project):
 
 
 @pytest.mark.full
+def test_its_release_is_smoked_on_pythons_that_have_no_manygpu(tool, tmp_path):
+    project = start(tool, tmp_path)
+    settings = project.folder / "pyproject.toml"
+    head = settings.read_text().partition("[tool.manygpu.libraries")[0].replace(">=3.10", ">=3.11")
+    settings.write_text(head + 'libraries.rocm = { toolchain = "rocm-7.2", targets = "gfx942" }\n')
+    tool.run("manygpu", "build", "--release", cwd=project.folder)
+    wheels = (project.folder / "dist" / "release").glob("*.whl")
+    assert {"cp311", "cp312"} <= {wheel.name.split("-")[2] for wheel in wheels}
+
+
+@pytest.mark.full
 def test_its_nox_sessions_prove_the_whole_matrix(tool, tmp_path):
     project = start(tool, tmp_path)
     nox = CleanInstall.of(tmp_path / "nox", "nox")

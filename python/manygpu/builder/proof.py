@@ -96,7 +96,9 @@ def _smoke(
     progress = workspace.progress
     base = host_python(CALLER if wheel.fits_caller else wheel.python, progress)
     folder = wheel.path.parent.with_suffix(".venv")
-    python = ensure_venv(folder, base, ["numpy"], progress, wheel=wheel.path)
+    # A worker borrows manygpu's dependencies, but another Python cannot load their compiled parts.
+    lent = [] if wheel.fits_caller else ["lz4", "msgpack", "pyelftools", "tomli", "zstandard"]
+    python = ensure_venv(folder, base, ["numpy", *lent], progress, wheel=wheel.path)
     results = run_smoke(
         python, module, target=None, emulate=emulate, progress=progress, small_only=small_only
     )
