@@ -29,7 +29,7 @@ def build_clone(folder: Path, address: str) -> tuple[float, dict[str, str]]:
         (cache / kept).symlink_to(cache_dir() / kept)
     env = {**os.environ, "CCACHE_REMOTE_STORAGE": address, "MANYGPU_CACHE_DIR": str(cache)}
     start = time.perf_counter()
-    argv = [sys.executable, "noxfile.py", "-s", "build", "--", *sys.argv[1:]]
+    argv = [sys.executable, "-m", "manygpu", "build", *sys.argv[1:]]
     subprocess.run(argv, cwd=folder, env=env, stdout=sys.stderr, check=True)
     seconds = time.perf_counter() - start
     return seconds, {wheel.name: sha256(wheel) for wheel in folder.glob("dist/**/*.whl")}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from manygpu.builder.interrupts import interruptible
 from manygpu.builder.libraries import build_libraries
+from manygpu.builder.listings import preparing_listings
 from manygpu.builder.matrix import load_matrix
 from manygpu.builder.parts import read_parts, sources_digest, write_part
 from manygpu.builder.proof import Proof, prove
@@ -46,7 +47,9 @@ def build(
             f"building needs {' and '.join(missing)}; run pip install 'manygpu[build]'"
         )
     with _working(project, engine, progress) as workspace:
-        wheels = build_wheels(workspace, variant, merged or build_libraries(workspace, wanted))
+        libraries = merged or build_libraries(workspace, wanted)
+        with preparing_listings(workspace, libraries):
+            wheels = build_wheels(workspace, variant, libraries)
         proof = prove(workspace, variant.matrix, wheels)
         report_path = variant.report_path(project)
         published = publish([wheel.path for wheel in wheels], proof.report, report_path)

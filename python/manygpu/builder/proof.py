@@ -5,8 +5,10 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from threading import Event
 
 from manygpu.builder.audits import audit, require_none
+from manygpu.builder.background import in_background
 from manygpu.builder.interpreters import CALLER, Wheel, host_python
 from manygpu.builder.matrix import Matrix
 from manygpu.builder.stamps import Stamp, digest, file_hashes, tool_digest
@@ -39,12 +41,7 @@ def prove(workspace: Workspace, matrix: Matrix, wheels: Sequence[Wheel]) -> Proo
             report.raise_evidence(row.library, row.target, "inspected")
     results: list[SmokeResult] = []
     if matrix.smoke:
-        # Never reused: the GPUs and drivers of a machine can change between two builds.
-        results = _smoke(workspace, matrix.smoke, first)
-        for wheel in wheels[1:]:
-            _smoke(workspace, matrix.smoke, wheel, small_only=True)
-        if any(library.vendor == "amd" for library in matrix.libraries):
-            results += _emulate(workspace, matrix.smoke, first)
+        results = _smoke_everywhere(workspace, matrix, matrix.smoke, wheels)
     else:
         workspace.progress("No smoke test runs, as [tool.manygpu] names no smoke module")
     record(report, results)
@@ -73,38 +70,59 @@ def _check_instructions(workspace: Workspace, report: Report, wheel: Path) -> No
         stamp.remember(True)
 
 
-def _emulate(workspace: Workspace, module: str, wheel: Wheel) -> list[SmokeResult]:
-    key = digest(_contents(wheel.path), module, _checker())
-    stamp = Stamp(wheel.path.parent.with_suffix(".emulated.json"), key)
+def _smoke_everywhere(
+    workspace: Workspace, matrix: Matrix, module: str, wheels: Sequence[Wheel]
+) -> list[SmokeResult]:
+    first, *others = (_Install(workspace, module, wheel) for wheel in wheels)
+    has_amd = any(library.vendor == "amd" for library in matrix.libraries)
+    with in_background(lambda stop: _emulate(first, stop) if has_amd else []) as emulated:
+        # Never reused: the GPUs and drivers of a machine can change between two builds.
+        results = first.smoke()
+        for install in others:
+            install.smoke(small_only=True)
+        return results + emulated.result()
+
+
+class _Install:
+    """A wheel in a clean environment."""
+
+    def __init__(self, workspace: Workspace, module: str, wheel: Wheel) -> None:
+        self.module, self.wheel, self.progress = module, wheel.path, workspace.progress
+        base = host_python(CALLER if wheel.fits_caller else wheel.python, self.progress)
+        folder = wheel.path.parent.with_suffix(".venv")
+        # A worker borrows manygpu's dependencies, but another Python cannot load compiled ones.
+        lent = [] if wheel.fits_caller else ["lz4", "msgpack", "pyelftools", "tomli", "zstandard"]
+        self._python = ensure_venv(folder, base, ["numpy", *lent], self.progress, wheel=wheel.path)
+
+    def smoke(
+        self, *, emulate: bool = False, small_only: bool = False, stop: Event | None = None
+    ) -> list[SmokeResult]:
+        results = run_smoke(
+            self._python,
+            self.module,
+            target=None,
+            emulate=emulate,
+            progress=self.progress,
+            small_only=small_only,
+            stop=stop,
+        )
+        failures = [f"{each.target}: {each.detail}" for each in results if each.status == "failed"]
+        failures += advice_for_smoke(results, self.module, self.wheel)
+        require_none(
+            failures, self.wheel, "its emulated smoke test" if emulate else "its smoke test"
+        )
+        return results
+
+
+def _emulate(install: _Install, stop: Event) -> list[SmokeResult]:
+    key = digest(_contents(install.wheel), install.module, _checker())
+    stamp = Stamp(install.wheel.parent.with_suffix(".emulated.json"), key)
     if rows := stamp.recall():
-        workspace.progress("Emulated smoke: unchanged")
+        install.progress("Emulated smoke: unchanged")
         return [SmokeResult(**{**row, "libraries": tuple(row["libraries"])}) for row in rows]
-    results = _smoke(workspace, module, wheel, emulate=True)
+    results = install.smoke(emulate=True, stop=stop)
     if all(result.status == "passed" for result in results):
         stamp.remember([asdict(result) for result in results])
-    return results
-
-
-def _smoke(
-    workspace: Workspace,
-    module: str,
-    wheel: Wheel,
-    *,
-    emulate: bool = False,
-    small_only: bool = False,
-) -> list[SmokeResult]:
-    progress = workspace.progress
-    base = host_python(CALLER if wheel.fits_caller else wheel.python, progress)
-    folder = wheel.path.parent.with_suffix(".venv")
-    # A worker borrows manygpu's dependencies, but another Python cannot load their compiled parts.
-    lent = [] if wheel.fits_caller else ["lz4", "msgpack", "pyelftools", "tomli", "zstandard"]
-    python = ensure_venv(folder, base, ["numpy", *lent], progress, wheel=wheel.path)
-    results = run_smoke(
-        python, module, target=None, emulate=emulate, progress=progress, small_only=small_only
-    )
-    failures = [f"{each.target}: {each.detail}" for each in results if each.status == "failed"]
-    failures += advice_for_smoke(results, module, wheel.path)
-    require_none(failures, wheel.path, "its emulated smoke test" if emulate else "its smoke test")
     return results
 
 

@@ -23,40 +23,60 @@ _KEPT_LISTINGS = 500
 def disassemble(code: bytes, isa: Isa, progress: Progress) -> Listing:
     if isa == "ptx":
         return ptx_listing(code.decode(errors="replace"))
+    command = disassembler(isa, progress)
+    with suppress(OSError, ValueError, zstandard.ZstdError):
+        return dict(json.loads(zstandard.decompress(_kept_at(code, command).read_bytes())))
+    return _fresh_listing(code, isa, command)
+
+
+def disassembler(isa: Isa, progress: Progress) -> list[str]:
+    """The command for machine code, fetched if need be."""
     if isa == "amdgcn":
         command = [str(disassemblers.llvm_objdump(progress)), "-d", "--no-leading-addr"]
         # Otherwise gfx11's instructions on half a register may come out as a bare `.long`.
-        command.append("--mattr=+real-true16")
-    else:
-        command = [str(disassemblers.nvdisasm(progress)), "--print-code", "--no-dataflow"]
+        return [*command, "--mattr=+real-true16"]
+    return [str(disassemblers.nvdisasm(progress)), "--print-code", "--no-dataflow"]
+
+
+def keep_listing(code: bytes, isa: Isa, command: list[str]) -> None:
+    """Have the listing ready for a later `disassemble`."""
+    if not _kept_at(code, command).exists():
+        _fresh_listing(code, isa, command)
+
+
+def _kept_at(code: bytes, command: list[str]) -> Path:
     key = hashlib.sha256(repr((_LISTING_FORMAT, command)).encode() + code).hexdigest()
-    path = cache_dir() / "listings" / key
-    with suppress(OSError, ValueError, zstandard.ZstdError):
-        return dict(json.loads(zstandard.decompress(path.read_bytes())))
+    return cache_dir() / "listings" / key
+
+
+def _fresh_listing(code: bytes, isa: Isa, command: list[str]) -> Listing:
     text = _run(command, code)
     listing = amdgcn_listing(text) if isa == "amdgcn" else sass_listing(text)
     with suppress(OSError):  # a full or read-only cache costs time, nothing else
-        _keep(listing, path)
+        _keep(listing, _kept_at(code, command))
     return listing
 
 
 def _run(command: list[str], code: bytes) -> str:
     tool = Path(command[0]).name
-    with tempfile.NamedTemporaryFile() as file:
+    # Not a pipe, which would stall the tool whenever another thread holds the interpreter.
+    with tempfile.NamedTemporaryFile() as file, tempfile.TemporaryFile() as output:
         file.write(code)
         file.flush()
         try:
-            done = subprocess.run([*command, file.name], capture_output=True)
+            done = subprocess.run([*command, file.name], stdout=output, stderr=subprocess.PIPE)
         except OSError as error:
             raise CannotRunError(
                 f"cannot start {command[0]}: {error.strerror}; delete it to have it fetched again"
             ) from None
+        output.seek(0)
+        text = output.read().decode(errors="replace")
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip()[:300]
         raise CannotRunError(
             f"{tool} cannot read a code object ({complaint}); it may come from a newer compiler"
         )
-    return done.stdout.decode(errors="replace")
+    return text
 
 
 def _keep(listing: Listing, path: Path) -> None:

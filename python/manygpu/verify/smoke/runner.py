@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 
 from manygpu.arch import Target
 from manygpu.errors import BadInputError, CannotRunError
@@ -30,16 +31,18 @@ def run_smoke(
     emulate: bool,
     progress: Callable[[str], None],
     small_only: bool = False,
+    stop: Event | None = None,
 ) -> list[SmokeResult]:
     """Run the cases of `module`, as installed for `python`. There is always at least one result.
 
     With no target: the CPU and every GPU present or, with `emulate`, every built AMD target.
+    Another thread can end the run early, as a failure, with `stop`.
     """
     if emulate and target and target.vendor != "amd":
         raise BadInputError(
             f"{target} cannot be emulated, as only AMD code can; run it on its GPU instead"
         )
-    workers = Workers(python, module, progress, small_only)
+    workers = Workers(python, module, progress, small_only, stop or Event())
     label = str(target or ("amd" if emulate else "cpu"))
     try:
         libraries = installed_libraries(workers)
