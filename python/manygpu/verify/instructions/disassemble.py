@@ -59,24 +59,21 @@ def _fresh_listing(code: bytes, isa: Isa, command: list[str]) -> Listing:
 
 def _run(command: list[str], code: bytes) -> str:
     tool = Path(command[0]).name
-    # Not a pipe, which would stall the tool whenever another thread holds the interpreter.
-    with tempfile.NamedTemporaryFile() as file, tempfile.TemporaryFile() as output:
+    with tempfile.NamedTemporaryFile() as file:
         file.write(code)
         file.flush()
         try:
-            done = subprocess.run([*command, file.name], stdout=output, stderr=subprocess.PIPE)
+            done = subprocess.run([*command, file.name], capture_output=True)
         except OSError as error:
             raise CannotRunError(
                 f"cannot start {command[0]}: {error.strerror}; delete it to have it fetched again"
             ) from None
-        output.seek(0)
-        text = output.read().decode(errors="replace")
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip()[:300]
         raise CannotRunError(
             f"{tool} cannot read a code object ({complaint}); it may come from a newer compiler"
         )
-    return text
+    return done.stdout.decode(errors="replace")
 
 
 def _keep(listing: Listing, path: Path) -> None:

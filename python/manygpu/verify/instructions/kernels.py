@@ -22,11 +22,15 @@ class Code:
     def __init__(self, code: CodeObject, isa: Isa, progress: Progress) -> None:
         self.kernels = code.kernels
         self._data, self._isa, self._progress = code.data(), isa, progress
+        self._bodies: dict[str, Body] | None = None
 
-    @cached_property
+    # Before Python 3.12, all instances share a cached_property's lock, so threads would take turns.
+    @property
     def bodies(self) -> dict[str, Body]:
-        listing = disassemble(self._data, self._isa, self._progress)
-        return {name: Body(lines) for name, lines in listing.items() if lines}
+        if self._bodies is None:
+            listing = disassemble(self._data, self._isa, self._progress)
+            self._bodies = {name: Body(lines) for name, lines in listing.items() if lines}
+        return self._bodies
 
     @cached_property
     def spills(self) -> dict[str, str]:
