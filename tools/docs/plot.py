@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from manygpu.errors import BadInputError
 
 _COLOURS = ("#0072b2", "#e69f00", "#999999", "#56b4e9")  # told apart with any colour vision
+_LABELS = {"bnb": "bitsandbytes", "cuBLAS": "bfloat16 cuBLAS", "_int_mm": "torch._int_mm"}
 # The same figures give the same bytes, and text stays text.
 _SVG_SETTINGS: Any = {"svg.hashsalt": "manygpu", "svg.fonttype": "none", "font.size": 9}
 
@@ -72,11 +73,12 @@ def _draw_panel(axes: Axes, panel: Panel, figures: dict[tuple[str, str], dict[st
     for number, name in enumerate(contenders):
         speeds = [case[f"{panel.peers[0]} us"] / case[f"{name} us"] for case in cases]
         places = [index - 0.4 + (number + 0.5) * width for index in range(len(cases))]
-        bars = axes.bar(places, speeds, width, label=name, color=_COLOURS[number])
+        label = _LABELS.get(name, name)
+        bars = axes.bar(places, speeds, width, label=label, color=_COLOURS[number])
         axes.bar_label(bars, fmt="%.1f", fontsize=8)
     axes.set_xticks(range(len(cases)), list(panel.cases))
     axes.set_title(panel.title, loc="left")
-    axes.set_ylabel(f"speed, {panel.peers[0]} = 1")
+    axes.set_ylabel(f"speed, {_LABELS.get(panel.peers[0], panel.peers[0])} = 1")
     axes.margins(y=0.15)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
