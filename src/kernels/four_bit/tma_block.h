@@ -64,19 +64,11 @@ struct Block {
 
   MANYGPU_DEVICE void prefetch_scales(int warp) const {
     const Linear& job = tiled.job;
-    const Weight& weight = job.weight;
-    const int size = weight.nested_absmax ? 1 : sizeof(float);
+    const int size = job.weight.nested_absmax ? 1 : sizeof(float);
 #pragma unroll 1
     for (int row = warp * kLanes + lane_index(); row < extent.rows; row += kScaleWarps * kLanes) {
       const int64_t block = ((extent.row + row) * job.k + extent.column) >> kScaleBlockShift;
-      prefetch_to_l2(static_cast<const char*>(weight.absmax) + block * size);
-      if (weight.nested_absmax)
-        prefetch_to_l2(weight.nested_absmax + block / MANYGPU_NESTED_BLOCK_SIZE);
-    }
-    // The first stage waits for these too.
-    if (weight.nested_absmax && warp == 0) {
-      prefetch_to_l2(weight.nested_map + lane_index() * (MANYGPU_NESTED_CODES / kLanes));
-      if (weight.nested_offset.data) prefetch_to_l2(weight.nested_offset.data);
+      prefetch_to_l2(static_cast<const char*>(job.weight.absmax) + block * size);
     }
   }
 
