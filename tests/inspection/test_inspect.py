@@ -178,17 +178,17 @@ def test_one_corrupt_file_does_not_hide_the_rest_of_a_folder(tmp_path):
 
 
 def test_an_installed_package_is_found_and_never_imported(tmp_path, monkeypatch):
-    for package in ("kernels", "unrecorded"):
+    for package in ("toyops", "unrecorded"):
         write(tmp_path / package / "__init__.py", b"raise SystemExit('imported')")
         write(tmp_path / package / "_C.so", UNEVEN)
-    info = tmp_path / "kernels_cu13-1.0.dist-info"
-    write(info / "METADATA", b"Name: kernels-cu13\nVersion: 1.0\n")
-    write(info / "RECORD", b"kernels/__init__.py,,\nkernels/_C.so,,\nkernels/gone.so,,\n")
-    write(info / "top_level.txt", b"kernels\n")
+    info = tmp_path / "toyops_cu13-1.0.dist-info"
+    write(info / "METADATA", b"Name: toyops-cu13\nVersion: 1.0\n")
+    write(info / "RECORD", b"toyops/__init__.py,,\ntoyops/_C.so,,\ntoyops/gone.so,,\n")
+    write(info / "top_level.txt", b"toyops\n")
     monkeypatch.syspath_prepend(tmp_path)
-    assert paths("Kernels_cu13") == paths("kernels") == ["kernels/_C.so"]
+    assert paths("Toyops_cu13") == paths("toyops") == ["toyops/_C.so"]
     assert paths("unrecorded") == ["unrecorded/_C.so"]
-    assert manygpu("inspect", "kernels.absent").status == 2
+    assert manygpu("inspect", "toyops.absent").status == 2
 
 
 @pytest.mark.parametrize(
@@ -216,26 +216,26 @@ def test_an_archive_of_packages_is_not_called_free_of_gpu_code(tmp_path, command
     assert f"holds the archive '{inner}'" in outcome.err
 
 
-@pytest.mark.parametrize("folder", ["kernels", "src/kernels", "python/kernels", "mapped/elsewhere"])
+@pytest.mark.parametrize("folder", ["toyops", "src/toyops", "python/toyops", "mapped/elsewhere"])
 def test_an_editable_install_is_read_from_its_project(tmp_path, monkeypatch, folder):
-    project, info = tmp_path / "my project", tmp_path / "site/kernels_cu13-1.0.dist-info"
+    project, info = tmp_path / "my project", tmp_path / "site/toyops_cu13-1.0.dist-info"
     write(project / folder / "_C.so", UNEVEN)
     write(project / "build/stale.so", UNEVEN)
     write(tmp_path / "bin/tool", b"#!/bin/sh")
     origin = {"url": project.as_uri(), "dir_info": {"editable": True}}
     write(info / "direct_url.json", json.dumps(origin).encode())
-    write(info / "METADATA", b"Name: kernels-cu13\nVersion: 1.0\n")
-    write(info / "RECORD", b"../bin/tool,,\n__editable___kernels_finder.py,,\n")
-    write(info / "top_level.txt", b"kernels\n")
+    write(info / "METADATA", b"Name: toyops-cu13\nVersion: 1.0\n")
+    write(info / "RECORD", b"../bin/tool,,\n__editable___toyops_finder.py,,\n")
+    write(info / "top_level.txt", b"toyops\n")
     monkeypatch.syspath_prepend(info.parent)
-    if folder.endswith("kernels"):
-        assert paths("kernels-cu13") == paths("kernels") == ["kernels/_C.so"]
+    if folder.endswith("toyops"):
+        assert paths("toyops-cu13") == paths("toyops") == ["toyops/_C.so"]
     else:
-        outcome = manygpu("inspect", "kernels-cu13")
+        outcome = manygpu("inspect", "toyops-cu13")
         assert outcome.status == 2
         assert f"is an editable install of {project}" in outcome.err
 
 
 def test_a_package_with_no_device_code_may_compile_its_own(inspect):
-    assert "none if it compiles its kernels at run time" in inspect(library(), "--gpu", "H100").out
+    assert "none if it compiles its toyops at run time" in inspect(library(), "--gpu", "H100").out
     assert "run time" not in inspect(library(bundle("gfx942")), "--gpu", "H100").out
