@@ -237,5 +237,5 @@ def test_an_editable_install_is_read_from_its_project(tmp_path, monkeypatch, fol
 
 
 def test_a_package_with_no_device_code_may_compile_its_own(inspect):
-    assert "none if it compiles its toyops at run time" in inspect(library(), "--gpu", "H100").out
+    assert "none if it compiles its kernels at run time" in inspect(library(), "--gpu", "H100").out
     assert "run time" not in inspect(library(bundle("gfx942")), "--gpu", "H100").out
