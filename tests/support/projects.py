@@ -44,7 +44,8 @@ class Project:
         return output
 
     def dist(self):
-        return {path.name: path.read_bytes() for path in (self.folder / "dist").glob("*")}
+        files = filter(Path.is_file, self.folder.glob("dist/*"))
+        return {path.name: path.read_bytes() for path in files}
 
     def report(self, name="report.json"):
         return json.loads(self.dist()[name])
