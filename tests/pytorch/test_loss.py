@@ -99,6 +99,22 @@ def test_in_place_reuses_the_logits_and_autograd_knows(device):
         cross_entropy(leaf.tanh(), labels, inplace=True).backward()
 
 
+@pytest.mark.parametrize("hooks", ["checkpoint", "save_on_cpu"])
+def test_in_place_spares_logits_that_autograd_cannot_watch(device, hooks):
+    leaf, labels = batch(device)
+
+    def loss(x, inplace=True):
+        logits = x.tanh()
+        return cross_entropy(logits, labels, inplace=inplace)
+
+    if hooks == "checkpoint":
+        ours = checkpoint(loss, leaf, use_reentrant=False)
+    else:
+        with torch.autograd.graph.save_on_cpu():
+            ours = loss(leaf)
+    assert_near(gradients(ours, leaf), gradients(loss(leaf, inplace=False), leaf))
+
+
 def test_with_every_label_ignored_all_is_zero(device):
     logits, labels = batch(device)
     result = cross_entropy(logits, labels.fill_(-100), z_loss=0.1, **METRICS)

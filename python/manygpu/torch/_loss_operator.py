@@ -23,8 +23,14 @@ def _gradient(logits: Tensor, labels: Tensor, grad_output: Tensor, *options: Any
     return _core.cross_entropy_with_grad(grad_output, False, logits, labels, *options)[1]
 
 
+def _has_saved_tensor_hooks() -> bool:
+    """Under them, as in checkpointing, autograd misses a write to what another node saved."""
+    top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    return top is not None and top(True) is not None
+
+
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.inplace = inputs[2]
+    ctx.inplace = inputs[2] and not _has_saved_tensor_hooks()
     save(ctx, inputs[:2], inputs[3:])
 
 
