@@ -152,3 +152,19 @@ def test_made_and_run_in_inference_mode(device):
         layer = quantize_model(nn.Linear(64, 32)).to(device)
         x = torch.randn(3, 64, device=device)
         assert_near(layer(x), dequantize_model(layer)(x))
+
+
+def test_a_data_parallel_replica_runs(device):
+    layer, x = Linear4bit(64, 32, device=device), torch.randn(3, 64, device=device)
+    replica = layer._replicate_for_data_parallel()  # `replicate` itself needs a GPU
+    replica.weight, replica.bias = layer.weight.detach(), layer.bias * 1
+    assert_near(gradients(replica(x), layer.bias), gradients(layer(x), layer.bias))
+    assert torch.equal(replica(x), layer(x))
+
+
+def test_a_load_in_inference_mode_allows_another():
+    layer, source = Linear4bit(64, 32), Linear4bit(64, 32, nested=True)
+    with torch.inference_mode():
+        layer.load_state_dict(Linear4bit(64, 32, nested=True).state_dict())
+    layer.load_state_dict(source.state_dict())
+    assert same_state(layer, source)

@@ -77,8 +77,9 @@ class Linear4bit(nn.Linear):
         parameters, scales = self._parameters, self._buffers
         return linear_4bit_operator(
             x,
-            parameters["bias"],
-            parameters["weight"],
+            # DataParallel's replicas and pruned layers hold these as plain attributes.
+            parameters["bias"] if "bias" in parameters else self.bias,
+            parameters["weight"] if "weight" in parameters else self.weight,
             scales["absmax"],
             scales["nested_absmax"],
             scales["nested_quant_map"],
@@ -166,7 +167,9 @@ class Linear4bit(nn.Linear):
             elif old is not None and (old.shape, old.dtype) == (new.shape, new.dtype):
                 old.copy_(new)
             else:
-                setattr(self, name, new.to(self.weight.device, copy=True))
+                # A load in inference mode must not leave scales that later loads cannot write.
+                with torch.inference_mode(self.weight.is_inference()):
+                    setattr(self, name, new.to(self.weight.device, copy=True))
 
 
 def dequantized(layer: Linear4bit, dtype: torch.dtype | None) -> Tensor:
