@@ -1,7 +1,9 @@
 """Liger's and Unsloth's calls: their signatures and values here, and their kernels on a GPU."""
 
 import ast
+import copy
 import inspect
+import pickle
 import runpy
 from contextlib import nullcontext
 
@@ -98,6 +100,28 @@ def test_ligers_calls_match_liger(liger, options):
         theirs = list(liger_results(liger_kernel.transformers, options, *inputs))
     for ours, expected in zip(liger_results(compat, options, *inputs), theirs, strict=True):
         assert_near(ours, expected, 1e-4)
+
+
+def test_options_set_as_attributes_take_effect():
+    x, w, labels = problem("cpu")
+    expected = reference(x @ w.T, labels, reduction="sum", z_loss=0.1)[0]
+    for module, inputs in (
+        (compat.LigerCrossEntropyLoss(), (x @ w.T, labels)),
+        (compat.LigerFusedLinearCrossEntropyLoss(), (w, x, labels)),
+    ):
+        assert (module.ignore_index, module.lse_square_scale) == (-100, 0)
+        module.reduction, module.lse_square_scale = "sum", 0.1
+        assert_near(copy.deepcopy(module)(*inputs), expected)
+
+
+def test_a_fused_loss_pickled_with_a_tuple_of_options_loads():
+    x, w, labels = problem("cpu")
+    old = torch.nn.Module()
+    old.register_buffer("ce_weight", None, persistent=False)
+    old._options = (-100, 0.0, 0.0, "sum", None, False, None, False, False, False)
+    old.__class__ = compat.LigerFusedLinearCrossEntropyLoss
+    loss = pickle.loads(pickle.dumps(old))(w, x, labels)
+    assert_near(loss, reference(x @ w.T, labels, reduction="sum")[0])
 
 
 def test_what_liger_has_and_manygpu_lacks_is_refused():

@@ -69,7 +69,14 @@ def liger_cross_entropy(
     )
 
 
+def _alias(name: str) -> property:
+    return property(lambda self: getattr(self, name), lambda self, it: setattr(self, name, it))
+
+
 class LigerCrossEntropyLoss(CrossEntropyLoss):
+    lse_square_scale = _alias("z_loss")
+    in_place = _alias("inplace")
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -158,17 +165,44 @@ class LigerFusedLinearCrossEntropyLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.register_buffer("ce_weight", ce_weight, persistent=False)
-        self._options = (
-            *(ignore_index, lse_square_scale, label_smoothing, reduction, softcap, return_z_loss),
-            *(accum_dtype, use_token_scaling, return_token_accuracy, return_predicted_tokens),
-        )
+        self.ignore_index = ignore_index
+        self.lse_square_scale = lse_square_scale
+        self.label_smoothing = label_smoothing
+        self.reduction = reduction
+        self.softcap = softcap
+        self.return_z_loss = return_z_loss
+        self.accum_dtype = accum_dtype
+        self.use_token_scaling = use_token_scaling
+        self.return_token_accuracy = return_token_accuracy
+        self.return_predicted_tokens = return_predicted_tokens
 
     def forward(
         self, lin_weight: Tensor, _input: Tensor, target: Tensor, bias: Tensor | None = None
     ) -> Any:
         return liger_fused_linear_cross_entropy(
-            _input, lin_weight, target, bias, self.ce_weight, *self._options
+            _input,
+            lin_weight,
+            target,
+            bias,
+            self.ce_weight,
+            self.ignore_index,
+            self.lse_square_scale,
+            self.label_smoothing,
+            self.reduction,
+            self.softcap,
+            self.return_z_loss,
+            self.accum_dtype,
+            self.use_token_scaling,
+            self.return_token_accuracy,
+            self.return_predicted_tokens,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 0.1.0 pickled the options as one tuple, in the constructor's order.
+        if "_options" in state:
+            options = state.pop("_options")
+            state = vars(LigerFusedLinearCrossEntropyLoss(None, *options)) | state
+        super().__setstate__(state)
 
 
 def _rows(input: Tensor, weight: Tensor, budget: int) -> int:
