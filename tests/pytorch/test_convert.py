@@ -107,3 +107,23 @@ def test_a_layer_that_bitsandbytes_repacked_is_refused(bnb):
     bnb.functional._convert_weight_packed_for_cpu(layer.weight.data, layer.weight.quant_state)
     with pytest.raises(ValueError, match="before its first forward pass"):
         quantize_model(layer)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")
+@pytest.mark.parametrize("wrap", [nn.utils.weight_norm, nn.utils.spectral_norm])
+def test_a_weight_that_a_hook_computes_is_brought_up_to_date(wrap):
+    source, layer = (wrap(nn.Linear(64, 8)) for _ in range(2))
+    x = torch.randn(3, 64)
+    source(x)
+    layer.load_state_dict(source.state_dict())
+    assert_near(quantize_model(layer.eval())(x), source.eval()(x), 0.3)
+
+
+def test_an_offloaded_model_is_refused_and_still_runs():
+    accelerate = pytest.importorskip("accelerate")
+    model, x = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8)), torch.randn(3, 8)
+    expected = model(x)
+    accelerate.cpu_offload(model[1], "cpu")
+    with pytest.raises(ValueError, match="accelerate has offloaded the weight of '1'"):
+        quantize_model(model)
+    assert torch.equal(model(x), expected)

@@ -104,6 +104,17 @@ def test_gpt2s_transposed_layers_are_converted():
     assert_near(model(tokens).logits, expected, 0.05)
 
 
+def test_an_adapter_made_for_a_transposed_layer_merges():
+    config = transformers.GPT2Config(vocab_size=24, n_embd=32, n_layer=1, n_head=2)
+    lora = peft.LoraConfig(
+        target_modules=["attn.c_proj"], fan_in_fan_out=True, init_lora_weights=False
+    )
+    model = quantize_model(peft.get_peft_model(transformers.GPT2LMHeadModel(config), lora)).eval()
+    tokens = text("cpu")
+    expected = model(tokens).logits
+    assert_near(dequantize_model(model).merge_and_unload()(tokens).logits, expected, 1e-4)
+
+
 @pytest.mark.full
 def test_the_example_matches_bitsandbytes_perplexity(tmp_path):
     example = Path(__file__).parents[2] / "examples" / "quantize_pretrained.py"

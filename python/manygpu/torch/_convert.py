@@ -33,6 +33,7 @@ def quantize_model(
 
     def convert(layer: nn.Module) -> Linear4bit:
         if not _is_bitsandbytes(layer):
+            _refresh_weight(layer)
             w = layer.weight if type(layer) is nn.Linear else layer.weight.T
             return Linear4bit.from_weight(_weights.quantized(w, quant_type, block_size, nested))
         return _from_bitsandbytes(layer)
@@ -72,8 +73,14 @@ def _replace(
             new._buffers.update(first._buffers)
         if not name:
             return by_layer[layer_id]
-        parent, _, child = name.rpartition(".")
-        setattr(model.get_submodule(parent), child, by_layer[layer_id])
+        path, _, child = name.rpartition(".")
+        parent = model.get_submodule(path)
+        setattr(parent, child, by_layer[layer_id])
+        if child == "base_layer":
+            # PEFT would go on transposing its merges, as for the Conv1D that it wrapped.
+            for module in parent.modules():
+                if getattr(module, "fan_in_fan_out", False):
+                    module.fan_in_fan_out = False
     return model
 
 
@@ -125,7 +132,19 @@ def _output_heads(model: nn.Module, modules: dict[str, nn.Module]) -> list[nn.Mo
     return [module for head in heads if head is not None for module in head.modules()]
 
 
+def _refresh_weight(layer: nn.Module) -> None:
+    """Under weight_norm, spectral_norm or pruning, `weight` is stale until a forward pass."""
+    for hook in layer._forward_pre_hooks.values():
+        if type(hook).__module__.startswith("torch.nn.utils."):
+            hook(layer, ())
+
+
 def _require_convertible(name: str, layer: nn.Module) -> None:
+    if layer.weight.is_meta and hasattr(layer, "_hf_hook"):
+        raise ValueError(
+            f"accelerate has offloaded the weight of {name!r}; load the model without "
+            "offloading, or name the layer in skip"
+        )
     state = getattr(layer.weight, "quant_state", None)
     if getattr(state, "packing_format_for_cpu", False):
         raise ValueError(
