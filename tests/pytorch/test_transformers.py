@@ -11,7 +11,7 @@ import transformers
 
 from manygpu.torch import Linear4bit, causal_lm_loss, dequantize_model, quantize_model
 from support.losses import assert_near, gradients, random_labels
-from support.peers import bitsandbytes_folder
+from support.peers import bitsandbytes, bitsandbytes_folder
 
 
 def llama(device):
@@ -76,6 +76,27 @@ def test_lora_trains_saves_loads_and_merges(device, tmp_path):
             loaded.merge_and_unload(safe_merge=safe_merge)
     assert torch.equal(loaded(tokens).logits, expected)
     assert_near(dequantize_model(loaded).merge_and_unload()(tokens).logits, expected, 1e-4)
+
+
+def test_saved_models_come_back_through_from_pretrained(tmp_path):
+    def reloaded(model, name):
+        model.save_pretrained(tmp_path / name)
+        return transformers.AutoModelForCausalLM.from_pretrained(tmp_path / name, device_map="cpu")
+
+    tokens = text("cpu")
+    with bitsandbytes(tmp_path):
+        first = quantize_model(llama("cpu"))
+        first.config.quantization_config = transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4"
+        )
+        model = quantize_model(reloaded(first, "first"))
+        assert torch.equal(model(tokens).logits, first(tokens).logits)
+
+        merged = dequantize_model(with_lora(model, init_lora_weights=False)).merge_and_unload()
+        assert_near(reloaded(merged, "merged")(tokens).logits, merged(tokens).logits)
+
+        again = quantize_model(reloaded(quantize_model(merged), "again"))
+        assert torch.equal(again(tokens).logits, merged(tokens).logits)
 
 
 def test_dora_is_refused(device):

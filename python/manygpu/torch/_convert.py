@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from manygpu.ops.four_bit import Weight4bit
 from manygpu.ops.four_bit.weight import QuantType
-from manygpu.torch import _weights
+from manygpu.torch import _pretrained, _weights
 from manygpu.torch._linear_4bit import Linear4bit, dequantized
 
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -38,7 +38,10 @@ def quantize_model(
             return Linear4bit.from_weight(_weights.quantized(w, quant_type, block_size, nested))
         return _from_bitsandbytes(layer)
 
-    return _replace(model, names, convert)
+    model = _replace(model, names, convert)
+    if names:
+        _pretrained.mark_quantized(model)
+    return model
 
 
 def dequantize_model(model: nn.Module, dtype: torch.dtype | None = None) -> nn.Module:
@@ -53,7 +56,10 @@ def dequantize_model(model: nn.Module, dtype: torch.dtype | None = None) -> nn.M
         return linear
 
     modules = model.named_modules(remove_duplicate=False)
-    return _replace(model, [name for name, it in modules if isinstance(it, Linear4bit)], convert)
+    model = _replace(model, [name for name, it in modules if isinstance(it, Linear4bit)], convert)
+    if not any(map(_is_bitsandbytes, model.modules())):
+        _pretrained.mark_dense(model)
+    return model
 
 
 def _replace(
