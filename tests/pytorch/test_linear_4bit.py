@@ -168,3 +168,15 @@ def test_a_load_in_inference_mode_allows_another():
         layer.load_state_dict(Linear4bit(64, 32, nested=True).state_dict())
     layer.load_state_dict(source.state_dict())
     assert same_state(layer, source)
+
+
+def test_errors_say_what_to_do():
+    layer = Linear4bit(8, 8).requires_grad_(False)
+    layer.weight.requires_grad_(requires_grad=False)
+    for module in (layer, layer.weight):
+        with pytest.raises(RuntimeError, match="name it in quantize_model's skip"):
+            module.requires_grad_()
+    with pytest.raises(TypeError, match="name the layer in quantize_model's skip"):
+        layer(torch.ones(8).to(layer.weight.dtype))
+    with pytest.raises(TypeError, match="assign=True"):
+        layer.to("meta")(torch.ones(8))

@@ -75,20 +75,32 @@ class Linear4bit(nn.Linear):
     def _product(self, x: Tensor) -> Tensor:
         # `Module.__getattr__` would cost a decoding call more than all the rest of this.
         parameters, scales = self._parameters, self._buffers
-        return linear_4bit_operator(
-            x,
-            # DataParallel's replicas and pruned layers hold these as plain attributes.
-            parameters["bias"] if "bias" in parameters else self.bias,
-            parameters["weight"] if "weight" in parameters else self.weight,
-            scales["absmax"],
-            scales["nested_absmax"],
-            scales["nested_quant_map"],
-            scales["nested_offset"],
-            (self.out_features, self.in_features),
-            self.quant_type,
-            self.block_size,
-            False,
-        )
+        try:
+            return linear_4bit_operator(
+                x,
+                # DataParallel's replicas and pruned layers hold these as plain attributes.
+                parameters["bias"] if "bias" in parameters else self.bias,
+                parameters["weight"] if "weight" in parameters else self.weight,
+                scales["absmax"],
+                scales["nested_absmax"],
+                scales["nested_quant_map"],
+                scales["nested_offset"],
+                (self.out_features, self.in_features),
+                self.quant_type,
+                self.block_size,
+                False,
+            )
+        except TypeError as error:
+            if x.dtype == torch.uint8:
+                raise TypeError(
+                    "the input of a Linear4bit has dtype uint8. If the model casts it to the "
+                    "weight's dtype, as T5 does for 'wo', name the layer in quantize_model's skip"
+                ) from error
+            if self.weight.is_meta:
+                raise TypeError(
+                    "this Linear4bit is on the meta device; load a state dict with assign=True"
+                ) from error
+            raise
 
     def extra_repr(self) -> str:
         nested = self.nested_absmax is not None

@@ -31,6 +31,11 @@ class PackedWeight(nn.Parameter):
                 "merge an adapter, call manygpu.torch.dequantize_model(model) first. If a module "
                 "reads this weight itself, name the layer in quantize_model's skip"
             )
+        if name == "requires_grad_" and (kwargs or {}).get("requires_grad", all(args[1:])):
+            raise RuntimeError(
+                "the weight of a Linear4bit cannot require gradients. To train a layer, such as a "
+                "classifier's head, name it in quantize_model's skip"
+            )
         with torch._C.DisableTorchFunctionSubclass():
             result = func(*args, **(kwargs or {}))
         # A merge works on `weight.data`, or on a clone of that.
