@@ -2,7 +2,7 @@
 
 from torch import nn
 
-_MARKS = ("hf_quantizer", "quantization_method", "is_quantized", "_weight_conversions")
+_MARKS = ("hf_quantizer", "quantization_method", "is_quantized")
 _SET_ASIDE = "_manygpu_quantization"
 
 
@@ -12,6 +12,7 @@ def mark_dense(model: nn.Module) -> None:
         attributes = vars(module)
         config = getattr(attributes.get("hf_quantizer"), "quantization_config", None)
         if getattr(config, "load_in_4bit", False):
+            attributes.pop("_weight_conversions", None)  # saving would try to reverse unpacking
             marks = {name: attributes.pop(name) for name in _MARKS if name in attributes}
             attributes[_SET_ASIDE] = marks, vars(module.config).pop("quantization_config", config)
 
