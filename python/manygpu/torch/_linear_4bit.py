@@ -76,11 +76,14 @@ class Linear4bit(nn.Linear):
         # `Module.__getattr__` would cost a decoding call more than all the rest of this.
         parameters, scales = self._parameters, self._buffers
         try:
+            weight, bias = parameters["weight"], parameters["bias"]
+        except KeyError:  # DataParallel's replicas and pruned layers hold plain attributes
+            weight, bias = self.weight, self.bias
+        try:
             return linear_4bit_operator(
                 x,
-                # DataParallel's replicas and pruned layers hold these as plain attributes.
-                parameters["bias"] if "bias" in parameters else self.bias,
-                parameters["weight"] if "weight" in parameters else self.weight,
+                bias,
+                weight,
                 scales["absmax"],
                 scales["nested_absmax"],
                 scales["nested_quant_map"],
