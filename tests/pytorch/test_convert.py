@@ -112,6 +112,7 @@ def test_a_layer_that_bitsandbytes_repacked_is_refused(bnb):
 @pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")
 @pytest.mark.parametrize("wrap", [nn.utils.weight_norm, nn.utils.spectral_norm])
 def test_a_weight_that_a_hook_computes_is_brought_up_to_date(wrap):
+    torch.manual_seed(0)
     source, layer = (wrap(nn.Linear(64, 8)) for _ in range(2))
     x = torch.randn(3, 64)
     source(x)
