@@ -76,7 +76,8 @@ static_assert(MANYGPU_WARP_SIZE == {warp_size});
 
 @cache
 def prepared(name):
-    return choose_engine("auto", print).prepare(toolchain_named(name), print)
+    # Every engine runs the same compilers, and a container for each probe would take minutes.
+    return choose_engine("local", print).prepare(toolchain_named(name), print)
 
 
 class Compiler:
