@@ -32,7 +32,7 @@ def fake_drivers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drivers")
     library = folder / "libcuda.so.1"
     command = ["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", HERE / "fake_drivers.c", "-o", library]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, "-ldl"], check=True)
     shutil.copy(library, folder / "libamdhip64.so.7")
     return folder
 
@@ -41,23 +41,26 @@ class Toy:
     def __init__(self, folder, drivers, monkeypatch, capsys):
         self.site, self.report = folder / "site", folder / "report.json"
         self.package = self.site / "toy"
-        self._monkeypatch, self._capsys = monkeypatch, capsys
-        self._install(drivers)
+        self._drivers, self._monkeypatch, self._capsys = drivers, monkeypatch, capsys
+        self._install()
         with zipfile.ZipFile(folder / "toy.whl", "w") as wheel:
             for path in self.package.iterdir():
                 wheel.write(path, path.relative_to(self.site))
         write_report(Report.of_wheel(folder / "toy.whl"), self.report)
 
-    def _install(self, drivers):
+    def _install(self):
         self.package.mkdir(parents=True)
         (self.package / "__init__.py").touch()
         shutil.copy(HERE / "toy_cases.py", self.package / "cases.py")
-        for name, (vendor, toolchain, targets) in LIBRARIES.items():
-            manifest = Manifest(name, f"libtoy_{name}.so", vendor, toolchain, None, targets, ())
-            (self.package / manifest.file_name).write_text(manifest.to_json())
-            shutil.copy(drivers / "libcuda.so.1", self.package / manifest.file)
-        record = "".join(f"toy/{path.name},,\n" for path in self.package.iterdir())
         (self.site / "toy-1.dist-info").mkdir()
+        for name, about in LIBRARIES.items():
+            self.add_library(name, *about)
+
+    def add_library(self, name, vendor, toolchain, targets):
+        manifest = Manifest(name, f"libtoy_{name}.so", vendor, toolchain, None, targets, ())
+        (self.package / manifest.file_name).write_text(manifest.to_json())
+        shutil.copy(self._drivers / "libcuda.so.1", self.package / manifest.file)
+        record = "".join(f"toy/{path.name},,\n" for path in self.package.iterdir())
         (self.site / "toy-1.dist-info/RECORD").write_text(record)
 
     def run(self, *arguments, cases="doubles", **variables):

@@ -47,6 +47,31 @@ def test_code_that_no_gpu_loads_is_not_run(toy, machine, target, reason):
     assert reason in results[0]["detail"]
 
 
+@pytest.mark.parametrize(
+    ("driver", "proven"), [("13000", ["cuda", "fallback"]), ("12080", ["fallback"])]
+)
+def test_a_library_that_is_too_new_for_the_driver_earns_nothing(toy, driver, proven):
+    toy.add_library("fallback", "nvidia", "cuda-12.9", ("sm_90a",))
+    cases = "doubles loads_the_fallback"
+    status, results = toy.smoke("--target=sm_90a", cases=cases, FAKE_CUDA_VERSION=driver, **H100)
+    assert (status, sorted(results[0]["libraries"])) == (0, proven)
+
+
+def test_a_fallback_does_not_hide_a_broken_library(toy):
+    toy.add_library("fallback", "nvidia", "cuda-12.9", ("sm_90a",))
+    machine = {"cases": "doubles loads_the_fallback", "FAKE_BROKEN": "libtoy_cuda", **H100}
+    status, results = toy.smoke("--target=sm_90a", **machine)
+    assert (status, results[1]["libraries"]) == (1, ["cuda"])
+    assert results[1]["detail"] == "libtoy_cuda.so will not open the GPU: no context on GPU 1"
+
+
+def test_a_library_of_an_unknown_toolkit_may_refuse_but_earns_nothing(toy):
+    toy.add_library("fallback", "nvidia", "/usr/local/cuda", ("sm_90a",))
+    machine = {"cases": "doubles loads_the_fallback", "FAKE_BROKEN": "libtoy_fallback", **H100}
+    status, results = toy.smoke("--target=sm_90a", **machine)
+    assert (status, results[0]["libraries"]) == (0, ["cuda"])
+
+
 def test_a_gpu_without_code_is_not_run(toy):
     status, results = toy.smoke(FAKE_NVIDIA="75")
     assert (status, summary(results)[1]) == (3, ("sm_75", "not run", None))

@@ -32,6 +32,10 @@ def doubles(place):
     np.testing.assert_array_equal(place.download(array), values * 2)
 
 
+def loads_the_fallback(place):
+    ctypes.CDLL(str(Path(__file__).with_name("libtoy_fallback.so")))
+
+
 def copies(place):
     assert place.download(place.upload(np.zeros((0, 3)))).shape == (0, 3)
 

@@ -5,10 +5,10 @@ The choice is made before any is loaded, as a smoke test credits the libraries t
 
 import ctypes
 import os
-import re
 
 from manygpu.arch.compatible import compatibility
 from manygpu.arch.native import InstalledLibrary, installed_libraries
+from manygpu.arch.versions import Version, driver_version, toolkit_version
 
 SETTING = "MANYGPU_CUDA_LIBRARY"
 
@@ -29,26 +29,22 @@ def candidates(device: int) -> list[str]:
         return [forced]
     if len(libraries) < 2 or not (answer := _ask_driver(device)):
         return names
-    libraries.sort(key=lambda each: (_fit(each, *answer), _toolkit(each)), reverse=True)
+    libraries.sort(
+        key=lambda each: (_fit(each, *answer), toolkit_version(each.toolchain)), reverse=True
+    )
     return [library.name for library in libraries]
 
 
-def _fit(library: InstalledLibrary, gpu: str, driver: tuple[int, int]) -> int:
+def _fit(library: InstalledLibrary, gpu: str, driver: Version) -> int:
     """A driver loads the cubins of every toolkit of its major version, but no newer PTX."""
     kinds = {compatibility(target, gpu).kind for target in library.targets}
-    toolkit = _toolkit(library)
+    toolkit = toolkit_version(library.toolchain)
     if "native" in kinds and toolkit[0] <= driver[0]:
         return _NATIVE
     return _JIT if "jit" in kinds and toolkit <= driver else _UNUSABLE
 
 
-def _toolkit(library: InstalledLibrary) -> tuple[int, int]:
-    """A user's own toolkit has no version here, and is tried after the pinned ones that fit."""
-    pinned = re.fullmatch(r"cuda-(\d+)\.(\d+)", library.toolchain)
-    return (int(pinned[1]), int(pinned[2])) if pinned else (0, 0)
-
-
-def _ask_driver(index: int) -> tuple[str, tuple[int, int]] | None:
+def _ask_driver(index: int) -> tuple[str, Version] | None:
     """The GPU's target and the driver's CUDA version. On None, a library will name the fault."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
@@ -63,4 +59,4 @@ def _ask_driver(index: int) -> tuple[str, tuple[int, int]] | None:
         or driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
     ):
         return None
-    return f"sm_{major.value}{minor.value}", (version.value // 1000, version.value % 1000 // 10)
+    return f"sm_{major.value}{minor.value}", driver_version(version.value)

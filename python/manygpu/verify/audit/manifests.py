@@ -1,12 +1,11 @@
 """A library against its manifest, which says what gaps in a kernel's targets are meant."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from manygpu.arch import Target
 from manygpu.arch.requirements import usable_capabilities
-from manygpu.arch.versions import Version
+from manygpu.arch.versions import toolkit_version
 from manygpu.binary.coverage import KernelGroup
 from manygpu.verify.audit.kernels import gap_problems
 from manygpu.verify.manifest import Manifest, Source
@@ -53,7 +52,8 @@ def manifest_problems(
 
 def _excuse_problems(path: str, source: Source, manifest: Manifest) -> Iterator[str]:
     """Only a capability that a target lacks excuses a source from it."""
-    cuda = _cuda_version(manifest)
+    # A user's own toolkit may be too old for the capabilities that depend on one.
+    cuda = toolkit_version(manifest.toolchain)
     unexcused = [
         name
         for name in manifest.targets
@@ -65,9 +65,3 @@ def _excuse_problems(path: str, source: Source, manifest: Manifest) -> Iterator[
             f"{path} leaves {source.path} out for {', '.join(in_order(unexcused))}, though the "
             "source requires nothing that is missing there; build the library again"
         )
-
-
-def _cuda_version(manifest: Manifest) -> Version:
-    pinned = re.fullmatch(r"cuda-([0-9]{1,3})\.([0-9]{1,3})", manifest.toolchain)
-    # A user's own toolkit may be too old for the capabilities that depend on one.
-    return (int(pinned[1]), int(pinned[2])) if pinned else (0,)

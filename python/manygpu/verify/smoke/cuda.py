@@ -7,6 +7,7 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c
 from functools import cache
 from typing import Any
 
+from manygpu.arch.versions import Version, driver_version
 from manygpu.verify.smoke.memory import DLPACK_CUDA, Device, DeviceError, Gpu
 
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
@@ -14,6 +15,7 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 # The same names without _v2 take 32-bit addresses and sizes.
 _SIGNATURES: dict[str, list[Any]] = {
     "cuInit": [c_uint],
+    "cuDriverGetVersion": [POINTER(c_int)],
     "cuGetErrorName": [c_int, POINTER(c_char_p)],
     "cuDeviceGetCount": [POINTER(c_int)],
     "cuDeviceGet": [POINTER(c_int), c_int],
@@ -50,6 +52,10 @@ def _ask(name: str, *arguments: object) -> int:
     answer = c_int()
     _call(name, byref(answer), *arguments)
     return answer.value
+
+
+def cuda_driver() -> Version:
+    return driver_version(_ask("cuDriverGetVersion"))
 
 
 def nvidia_gpus() -> list[Gpu]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from manygpu.arch import Target
 from manygpu.arch.compatible import compatibility, load_order
+from manygpu.arch.versions import Version, toolkit_version
 from manygpu.errors import CannotRunError
 from manygpu.verify.manifest import Manifest
 from manygpu.verify.smoke.memory import Gpu
@@ -19,6 +20,7 @@ class InstalledLibrary:
     name: str
     path: Path
     targets: tuple[Target, ...]
+    toolkit: Version
 
 
 def installed_libraries(workers: Workers) -> list[InstalledLibrary]:
@@ -31,7 +33,8 @@ def installed_libraries(workers: Workers) -> list[InstalledLibrary]:
 def _library(manifest_path: Path) -> InstalledLibrary:
     manifest = Manifest.from_json(manifest_path.read_bytes(), str(manifest_path))
     path = (manifest_path.parent / manifest.file).resolve()
-    return InstalledLibrary(manifest.library, path, tuple(map(Target.parse, manifest.targets)))
+    targets = tuple(map(Target.parse, manifest.targets))
+    return InstalledLibrary(manifest.library, path, targets, toolkit_version(manifest.toolchain))
 
 
 def built_targets(libraries: Iterable[InstalledLibrary]) -> list[Target]:

@@ -108,8 +108,9 @@ def _on_gpu(
     if target is None:
         detail = f"{gpu.name}: {_no_code(built_targets(libraries))}"
         return SmokeResult(gpu.target, "not run", None, detail)
-    transcript = workers.run("cases", target=str(target), gpu=gpu)
     holders = [library for library in libraries if target in library.targets]
+    rivals = [str(library.path) for library in holders] if len(holders) > 1 else []
+    transcript = workers.run("cases", target=str(target), gpu=gpu, rivals=rivals)
     return judge_gpu(transcript, target, holders, gpu.name)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from manygpu.arch import Target
+from manygpu.arch.versions import UNKNOWN_TOOLKIT
 from manygpu.binary import read_code
 from manygpu.verify.smoke.installed import InstalledLibrary
 from manygpu.verify.smoke.process import Transcript
@@ -27,6 +29,8 @@ def judge_gpu(
         return SmokeResult(str(target), "not run", None, obstacle, emulated=emulated)
     loaded = [library for library in holders if str(library.path) in answer.get("mapped", ())]
     problems = _problems(transcript)
+    if not problems and len(loaded) > 1:
+        loaded, problems = _after_fallbacks(loaded, answer)
     if not problems and not loaded:
         problems = [f"the cases never loaded {' or '.join(each.path.name for each in holders)}"]
     if not problems and emulated:
@@ -38,6 +42,24 @@ def judge_gpu(
         detail = f"{_tally(transcript)}; all {len(answer['launched'])} kernels launched"
         return SmokeResult(str(target), "passed", "emulated", detail, names, emulated)
     return SmokeResult(str(target), "passed", "ran", f"{_tally(transcript)}, on {gpu}", names)
+
+
+def _after_fallbacks(
+    loaded: Sequence[InstalledLibrary], answer: Mapping[str, Any]
+) -> tuple[list[InstalledLibrary], list[str]]:
+    """The libraries that a result is about, and their problems.
+
+    A loader goes on to the next when one will not open the GPU, so a loaded library may not have
+    run. That is a failure only if the driver is known to be new enough for it.
+    """
+    refusals, driver = answer["refusals"], answer["cuda_driver"]
+    fitting = [each for each in loaded if not driver or each.toolkit[0] <= driver[0]]
+    refusing = [each for each in fitting if refusals.get(str(each.path))]
+    if broken := [each for each in refusing if each.toolkit != UNKNOWN_TOOLKIT]:
+        return broken, [
+            f"{each.path.name} will not open the GPU: {refusals[str(each.path)]}" for each in broken
+        ]
+    return [each for each in fitting if each not in refusing], []
 
 
 def _problems(transcript: Transcript) -> list[str]:

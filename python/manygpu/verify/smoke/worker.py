@@ -10,7 +10,9 @@ from typing import Any
 
 from manygpu.arch import Target
 from manygpu.errors import CannotRunError
+from manygpu.verify.smoke.backends import refusal
 from manygpu.verify.smoke.cases import Case, load_cases, run_case, unmet
+from manygpu.verify.smoke.cuda import cuda_driver
 from manygpu.verify.smoke.mapped import mapped_files
 from manygpu.verify.smoke.memory import Gpu
 from manygpu.verify.smoke.place import Place, cpu_place, emulated_place, gpu_place, gpus_present
@@ -60,8 +62,17 @@ def _run_cases(cases: list[Case], request: dict[str, Any], channel: _Channel) ->
             channel.send(step=f"case {case.name}")
             channel.send(case=[case.name, *_attempt(case, place)])
     launched = sorted(place.emulator.launched_kernels()) if place.emulator else []
+    driver = cuda_driver() if place.target and place.target.vendor == "nvidia" else None
+    mapped = list(map(str, mapped_files()))
+    refusals = {
+        path: refusal(Path(path), Gpu(*request["gpu"]).ordinal)
+        for path in request.get("rivals", ())
+        if path in mapped
+    }
     channel.send(step="the exit after the last case")
-    channel.send(answer={"launched": launched, "mapped": list(map(str, mapped_files()))})
+    channel.send(
+        answer={"launched": launched, "mapped": mapped, "cuda_driver": driver, "refusals": refusals}
+    )
 
 
 def _open_place(request: dict[str, Any], channel: _Channel) -> Place:
