@@ -69,16 +69,22 @@ Backend Backend::load(const char* file) {
 
 Backend Backend::find(Place place) {
   if (place.vendor == Vendor::cpu) return load(MANYGPU_CPU_LIBRARY);
-  ManygpuCall call{.device = place.index, .forced = ""};
-  ManygpuStatus status = MANYGPU_NO_CODE;
+  // The best library's fault is the one to tell: a worse one may only lack a newer driver.
+  ManygpuCall told{};
+  ManygpuStatus fault = MANYGPU_NO_CODE;
   for (const Library& library : candidates(place)) {
     const Backend backend = load(library.file);
-    status = reinterpret_cast<decltype(&manygpu_open_device)>(
+    ManygpuCall call{.device = place.index, .forced = ""};
+    const ManygpuStatus status = reinterpret_cast<decltype(&manygpu_open_device)>(
         backend.symbol("manygpu_open_device"))(&call);
     if (status == MANYGPU_OK) return backend;
+    if (fault == MANYGPU_NO_CODE) {
+      fault = status;
+      told = call;
+    }
   }
-  if (status != MANYGPU_NO_CODE) check_status(status, call);
-  refuse_gpu(place, call.error);
+  if (fault != MANYGPU_NO_CODE) check_status(fault, told);
+  refuse_gpu(place, told.error);
 }
 
 Backend Backend::serving(Place place) {
