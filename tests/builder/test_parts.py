@@ -118,6 +118,12 @@ def test_parts_of_other_sources_or_targets_are_refused(project, parts):
     )
 
 
+def test_a_kernel_outside_the_usual_folders_counts_as_a_source(project, parts):
+    (project.folder / "examples").mkdir()
+    (project.folder / "examples/kernel.cu").write_text("__global__ void kernel() {}")
+    assert "from other sources" in manygpu("build", "--merge", parts).err
+
+
 def test_an_unknown_part_lists_the_libraries(project):
     outcome = manygpu("build", "--part", "cuda13")
     assert (outcome.status, "cuda, rocm, spare" in outcome.err) == (2, True)

@@ -14,15 +14,13 @@ from manygpu.builder.ccache import cache_summary, ccache_folder, ccache_variable
 from manygpu.builder.commands import Commands
 from manygpu.builder.manifests import PLAN, describe, planned_library
 from manygpu.builder.matrix import Library, read_toml
-from manygpu.builder.sources import is_input, project_files
+from manygpu.builder.sources import HEADER_SUFFIXES, SOURCE_SUFFIXES, is_input, project_files
 from manygpu.builder.stamps import Stamp, digest, file_hashes, tool_digest
 from manygpu.builder.workspace import Workspace, emptied, source_date_epoch
 from manygpu.errors import BadInputError
 from manygpu.resources import resource_dir
 from manygpu.toolchains.environment import Environment, Mount
 
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cxx", ".hip")
-_HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".inc", ".inl")
 # Every supported ROCm reads these, and newer formats would bring nothing that we use.
 _CODE_OBJECT = 5
 _STATS_LOG = "ccache.log"
@@ -186,6 +184,6 @@ def _unlisted_inputs(project: Path) -> object:
     files = [project / name for name in project_files(project) if is_input(name)]
     files += sorted(resource_dir("include").glob("device/*"))
     return (
-        [path for path in files if path.suffix in _SOURCE_SUFFIXES],
-        file_hashes(path for path in files if path.suffix in _HEADER_SUFFIXES),
+        [path for path in files if path.suffix in SOURCE_SUFFIXES],
+        file_hashes(path for path in files if path.suffix in HEADER_SUFFIXES),
     )

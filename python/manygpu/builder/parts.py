@@ -7,7 +7,7 @@ from pathlib import Path
 
 from manygpu.builder.libraries import BuiltLibrary
 from manygpu.builder.matrix import Library
-from manygpu.builder.sources import is_input, project_files
+from manygpu.builder.sources import is_input, is_native, project_files
 from manygpu.builder.stamps import digest
 from manygpu.builder.workspace import source_date_epoch
 from manygpu.errors import BadInputError
@@ -15,8 +15,8 @@ from manygpu.verify.report import sha256
 
 
 def sources_digest(project: Path) -> str:
-    """The same in every checkout of one commit."""
-    names = filter(is_input, project_files(project))
+    """The same in every checkout of one commit. A library may take a source from any folder."""
+    names = [name for name in project_files(project) if is_input(name) or is_native(name)]
     return digest({str(name): sha256(project / name) for name in names}, source_date_epoch())
 
 
@@ -50,27 +50,21 @@ def _read_part(library: Library, sources: str, folder: Path) -> BuiltLibrary:
     record = _record_path(library, folder)
     try:
         document = json.loads(record.read_bytes())
-        if document["sources"] != sources:
-            raise BadInputError("it was built from other sources than these")
-        if document["targets"] != _targets(library):
-            raise BadInputError(
-                f"it was built for other targets than {' '.join(_targets(library))}"
-            )
-        files = document["files"]
-        return BuiltLibrary(_intact(files["library"], folder), _intact(files["manifest"], folder))
+        built_from, built_for = document["sources"], document["targets"]
+        entries = [document["files"][role] for role in ("library", "manifest")]
+        paths = [folder / Path(entry["name"]).name for entry in entries]
+        changed = [p for p, e in zip(paths, entries, strict=True) if sha256(p) != e["sha256"]]
     except OSError as error:
         raise BadInputError(f"cannot read {Path(error.filename).name} ({error.strerror})") from None
-    except (ValueError, KeyError, TypeError) as error:
-        if isinstance(error, BadInputError):
-            raise
+    except (ValueError, KeyError, TypeError):
         raise BadInputError(f"{record.name} is not the record of a part") from None
-
-
-def _intact(entry: dict[str, str], folder: Path) -> Path:
-    path = folder / Path(entry["name"]).name
-    if sha256(path) != entry["sha256"]:
-        raise BadInputError(f"{path.name} has changed since it was built")
-    return path
+    if built_from != sources:
+        raise BadInputError("it was built from other sources than these")
+    if built_for != _targets(library):
+        raise BadInputError(f"it was built for other targets than {' '.join(_targets(library))}")
+    if changed:
+        raise BadInputError(f"{changed[0].name} has changed since it was built")
+    return BuiltLibrary(*paths)
 
 
 def _record_path(library: Library, folder: Path) -> Path:

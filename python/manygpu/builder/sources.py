@@ -6,6 +6,9 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cxx", ".hip")
+HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".inc", ".inl")
+
 _OUTPUT_FOLDERS = ("build", "dist")
 _TOOL_FOLDERS = ("__pycache__", "node_modules")
 _NOT_INPUTS = (".ci", ".github", "benchmarks", "docs", "examples", "noxfile.py", "tests", "tools")
@@ -20,6 +23,10 @@ def project_files(project: Path) -> list[Path]:
 def is_input(name: Path) -> bool:
     """Whether a change to this file calls for a new wheel. CMake may still look for the others."""
     return name.parts[0] not in _NOT_INPUTS
+
+
+def is_native(name: Path) -> bool:
+    return name.suffix in (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 
 
 def _listed_by_git(project: Path) -> list[Path]:
