@@ -27,6 +27,8 @@ COMMANDS = list(
 )
 # Other tests run these on projects of their own.
 ONLY_PARSED = ("build", "init", "bench")
+# These answer 1 here: our wheel lacks what they ask for, or the bug is there.
+ANSWERS_NO = re.compile(r"--driver 570|audit any\.whl|repro run")
 
 
 def commands(pattern):
@@ -35,7 +37,7 @@ def commands(pattern):
 
 def tool_commands():
     for command in commands(r"^manygpu "):
-        is_slow = re.match(r"manygpu (repro|smoke|doctor$)|.*\btorch\b", command)
+        is_slow = re.match(r"manygpu (repro|doctor$)", command)
         yield pytest.param(command, marks=[pytest.mark.full] if is_slow else [])
 
 
@@ -72,8 +74,7 @@ def test_a_manygpu_command_works(command, folder_of_examples):
     outcome = manygpu(*words)
     if outcome.status == 3:
         pytest.skip(outcome.err)
-    # 1 is an answer too: the wheel lacks a target, or the bug is there.
-    assert outcome.status in (0, 1), outcome.err
+    assert outcome.status == bool(ANSWERS_NO.search(command)), outcome.out + outcome.err
     assert outcome.out
 
 
