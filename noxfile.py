@@ -18,13 +18,20 @@ if __name__ == "__main__" and find_spec("nox") is None:
 
 import nox
 from tools import environments
-from tools.environments import REPORT, ROOT
-from tools.release import RUNNERS_SETTING, announce, plan, require_matching_tag
+from tools.environments import RELEASE_REPORT, REPORT, ROOT
+from tools.release import (
+    RUNNERS_SETTING,
+    announce,
+    image_prefix,
+    plan,
+    require_emulated,
+    require_matching_tag,
+)
 from tools.sessions import run, session
 
 from manygpu.arch import Target, parse_targets
 from manygpu.builder.matrix import Matrix, load_matrix
-from manygpu.builder.sources import project_files
+from manygpu.builder.sources import is_native, project_files
 from manygpu.errors import CannotRunError, ManygpuError
 from manygpu.verify.report import read_report
 
@@ -38,8 +45,6 @@ try:
 except ManygpuError as error:
     print(f"manygpu: {error}", file=sys.stderr)
     sys.exit(error.exit_status)
-
-_NATIVE_SUFFIXES = (".c", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp")
 
 
 @session
@@ -72,25 +77,27 @@ def smoke(session: nox.Session, target: str) -> None:
     """Run the wheel in dist/ on this target's GPU, or else emulate it; `-- --hardware` insists."""
     parser = argparse.ArgumentParser(prog="nox -s smoke --")
     parser.add_argument("--hardware", action="store_true")
-    insists = parser.parse_args(session.posargs).hardware
-    _require_wheel(session)
-    command: list[str | Path] = [environments.for_smoke(), "-m", "manygpu", "smoke"]
-    command += ["--record", REPORT, *([] if target == "cpu" else ["--target", target])]
+    parser.add_argument("--release", action="store_true", help="the wheel in dist/release/")
+    options = parser.parse_args(session.posargs)
+    report = _report_of_a_wheel(session, release=options.release)
+    arguments: list[str | Path] = ["-m", "manygpu", "smoke", "--record", report]
+    arguments += [] if target == "cpu" else ["--target", target]
+    command = [environments.for_smoke(report), *arguments]
     status = subprocess.run(command).returncode
-    if status == CannotRunError.exit_status and target != "cpu" and not insists:
+    if status == CannotRunError.exit_status and target != "cpu" and not options.hardware:
         if Target.parse(target).vendor != "amd":
             session.skip(f"no GPU here loads {target}")
-        run(session, *command, "--emulate")
+        run(session, environments.for_emulation(report), *arguments, "--emulate")
     elif status != 0:
         session.error(f"the smoke test of {target} did not pass")
     else:
-        for library in _fallback_libraries(target):
+        for library in _fallback_libraries(report, target):
             run(session, "env", f"MANYGPU_CUDA_LIBRARY={library}", *command)
 
 
-def _fallback_libraries(target: str) -> list[str]:
+def _fallback_libraries(report: Path, target: str) -> list[str]:
     """A release's CUDA libraries for old drivers, which a new driver runs only when told to."""
-    built = read_report(REPORT).evidence
+    built = read_report(report).evidence
     return [
         library.name
         for library in RELEASE_MATRIX.libraries
@@ -116,7 +123,7 @@ def full(session: nox.Session) -> None:
 def lint(session: nox.Session) -> None:
     """Check style, types, the direction of imports, and the workflows."""
     commands = environments.for_linting().parent
-    native = [path for path in project_files(ROOT) if path.suffix in _NATIVE_SUFFIXES]
+    native = list(filter(is_native, project_files(ROOT)))
     run(session, commands / "ruff", "check")
     run(session, commands / "ruff", "format", "--check")
     session.log(f"clang-format --dry-run, on {len(native)} files")
@@ -131,14 +138,16 @@ def lint(session: nox.Session) -> None:
 @session
 def bench(session: nox.Session) -> None:
     """Time the wheel in dist/ beside this machine's own PyTorch and peers."""
-    _require_wheel(session)
+    _report_of_a_wheel(session)
     run(session, environments.for_benchmarks(), "-m", "manygpu", "bench", *session.posargs)
 
 
 @session
 def release_plan(session: nox.Session) -> None:
-    """List the parallel jobs of a release."""
+    """List the parallel jobs of a release; `-- REGISTRY/OWNER` checks the images' place too."""
     require_matching_tag(environments.VERSION)
+    for place in session.posargs:
+        image_prefix(place)
     argv = [environments.for_building(), "-m", "manygpu", "targets", "--release", "--json"]
     matrix = json.loads(subprocess.check_output(list(map(str, argv))))
     announce(plan(matrix, os.environ.get(RUNNERS_SETTING, "")))
@@ -148,6 +157,8 @@ def release_plan(session: nox.Session) -> None:
 def release(session: nox.Session) -> None:
     """Build the wheels for every Python and driver, and the sdist, in dist/release/."""
     _build(session, "--release", *session.posargs)
+    if not any(word.startswith("--targets") for word in session.posargs):  # which is partial
+        require_emulated(read_report(RELEASE_REPORT))
     sdist = ["--sdist", "--no-isolation", "--skip-dependency-check", "--outdir", "dist/release"]
     run(session, environments.for_sdist(), "-m", "build", *sdist)
 
@@ -180,10 +191,12 @@ def _build_part(session: nox.Session, matrix: Matrix) -> None:
     _build(session, "--targets", " ".join(_targets(matrix)), *others)
 
 
-def _require_wheel(session: nox.Session) -> None:
+def _report_of_a_wheel(session: nox.Session, *, release: bool = False) -> Path:
     """A wheel that was built elsewhere and copied here is used as it is."""
-    if not REPORT.exists():
-        _build(session)
+    report, options = (RELEASE_REPORT, ["--release"]) if release else (REPORT, [])
+    if not report.exists():
+        _build(session, *options)
+    return report
 
 
 if __name__ == "__main__":

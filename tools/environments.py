@@ -18,6 +18,7 @@ from tools import bootstrap
 
 ROOT = Path(__file__).resolve().parents[1]
 REPORT = ROOT / "dist" / "report.json"
+RELEASE_REPORT = ROOT / "dist" / "release" / "report.json"
 # The Python that the user started, whose wheel and whose frameworks they want.
 CALLER = Path(os.environ.get(bootstrap.CALLER_VARIABLE) or sys.executable)
 
@@ -49,8 +50,13 @@ def for_docs() -> Path:
     return _lend(_venv("docs", CALLER, [*_RUNTIME, *_group("docs")]), [str(ROOT / "python")])
 
 
-def for_smoke() -> Path:
-    return _venv("smoke", CALLER, [], wheel=_wheel_for(CALLER))
+def for_smoke(report: Path) -> Path:
+    return _venv("smoke", CALLER, [], wheel=_wheel_for(CALLER, report))
+
+
+def for_emulation(report: Path) -> Path:
+    """The emulator may have to fetch its disassembler."""
+    return _venv("emulate", CALLER, _BUILD, wheel=_wheel_for(CALLER, report))
 
 
 def for_benchmarks() -> Path:
@@ -109,9 +115,9 @@ def _component(name: str) -> Path:
     return Path(_ask(for_building(), script))
 
 
-def _wheel_for(python: Path) -> Path:
-    names = [wheel["name"] for wheel in json.loads(REPORT.read_bytes())["wheels"]]
-    return REPORT.with_name(next((name for name in names if f"-{_abi(python)}-" in name), names[0]))
+def _wheel_for(python: Path, report: Path = REPORT) -> Path:
+    names = [wheel["name"] for wheel in json.loads(report.read_bytes())["wheels"]]
+    return report.with_name(next((name for name in names if f"-{_abi(python)}-" in name), names[0]))
 
 
 def _lend(python: Path, folders: Sequence[str]) -> Path:

@@ -4,25 +4,22 @@ python -m tools.images PREFIX [--push] [--engine docker|podman]
 """
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
 from manygpu.builder.interpreters import STABLE_ABI
 from manygpu.builder.matrix import load_matrix, read_toml
 from manygpu.cli.output import print_error, print_progress
-from manygpu.errors import BadInputError, CannotRunError, ManygpuError
+from manygpu.errors import CannotRunError, ManygpuError
 from manygpu.toolchains.client import Client, connect, last_words
 from manygpu.toolchains.images import Images
+from tools.release import image_prefix
 
 ROOT = Path(__file__).resolve().parents[1]
-_PREFIX = re.compile(r"[a-z0-9][a-z0-9.:-]*(/[a-z0-9][a-z0-9._-]*)+")
 
 
 def publish(prefix: str, engine: str, *, push: bool) -> None:
-    prefix = prefix.lower()  # an account's name may have capitals, and an image's may not
-    if not _PREFIX.fullmatch(prefix):
-        raise BadInputError(f"{prefix!r} is not a place for images; write it as REGISTRY/OWNER")
+    prefix = image_prefix(prefix)
     version = read_toml(ROOT / "pyproject.toml")["project"]["version"]
     client = connect(engine)
     # All are built before any is pushed.
@@ -30,6 +27,7 @@ def publish(prefix: str, engine: str, *, push: bool) -> None:
         name = f"{prefix}/{title}:{version}"
         _call(client, "tag", image, name)
         if push:
+            print_progress(f"Pushing {name}")
             _call(client, "push", name)
         print(name)
 

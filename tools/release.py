@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from manygpu.errors import BadInputError
+from manygpu.arch import Target
+from manygpu.errors import BadInputError, CheckFailedError
+from manygpu.verify.report import Report
 
 RUNNERS_SETTING = "GPU_RUNNERS"
+_PREFIX = re.compile(r"[a-z0-9][a-z0-9.:-]*(/[a-z0-9][a-z0-9._-]*)+")
 _LABEL = re.compile(r"[\w.-]+", re.ASCII)
 
 
@@ -19,16 +22,14 @@ def plan(matrix: Mapping[str, Any], runners: str) -> dict[str, list[Any]]:
     targets = list(dict.fromkeys(name for library in libraries for name in library["targets"]))
     return {
         "libraries": [library["name"] for library in libraries],
-        "gpus": [
-            {"target": target, "runner": label}
-            for target, label in _runner_labels(runners, targets).items()
-        ],
+        "gpus": _gpu_jobs(runners, targets),
     }
 
 
-def _runner_labels(text: str, targets: list[str]) -> dict[str, str]:
-    labels = {}
-    for pair in text.replace(",", " ").split():
+def _gpu_jobs(text: str, targets: list[str]) -> list[dict[str, str]]:
+    """A target may have several runners, such as one with an old driver and one with a new."""
+    jobs = []
+    for pair in dict.fromkeys(text.replace(",", " ").split()):
         target, _, label = pair.partition("=")
         if not _LABEL.fullmatch(label):
             raise BadInputError(
@@ -39,10 +40,8 @@ def _runner_labels(text: str, targets: list[str]) -> dict[str, str]:
                 f"{RUNNERS_SETTING} names {target!r}, which is not built; "
                 f"the targets are {' '.join(targets)}"
             )
-        if target in labels:
-            raise BadInputError(f"{RUNNERS_SETTING} names {target} twice; keep one runner for it")
-        labels[target] = label
-    return labels
+        jobs.append({"target": target, "runner": label})
+    return jobs
 
 
 def announce(jobs: Mapping[str, list[Any]]) -> None:
@@ -60,4 +59,23 @@ def require_matching_tag(version: str) -> None:
     if tag is not None and tag != f"v{version}":
         raise BadInputError(
             f"the tag is {tag!r}, and pyproject.toml has version {version}; tag it v{version}"
+        )
+
+
+def image_prefix(place: str) -> str:
+    prefix = place.lower()  # an account's name may have capitals, and an image's may not
+    if not _PREFIX.fullmatch(prefix):
+        raise BadInputError(f"{prefix!r} is not a place for images; write it as REGISTRY/OWNER")
+    return prefix
+
+
+def require_emulated(report: Report) -> None:
+    """A build goes on where the emulator cannot start. A release does not."""
+    if unproven := [
+        target
+        for (_, target), level in report.evidence.items()
+        if Target.parse(target).vendor == "amd" and level not in ("emulated", "ran")
+    ]:
+        raise CheckFailedError(
+            f"{' '.join(unproven)} did not run on the emulator; the build's output says why"
         )

@@ -4,12 +4,16 @@ on:
   pull_request:
   push:
     branches: [main]
+  workflow_call:
 
 permissions: {}
 
 concurrency:
-  group: ci-${{ github.ref }}
+  group: ci-${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
+
+env:
+  MANYGPU_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
 
 jobs:
   test:

@@ -12,7 +12,16 @@ permissions: {}
 concurrency:
   group: release-${{ github.ref }}
 
+env:
+  MANYGPU_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
+
 jobs:
+  test:
+    name: Test
+    uses: ./.github/workflows/ci.yml
+    permissions:
+      contents: read
+
   plan:
     name: Plan the jobs
     runs-on: ubuntu-24.04
@@ -27,8 +36,9 @@ jobs:
         with:
           persist-credentials: false
       - id: plan
-        run: python3 noxfile.py -s release-plan
+        run: python3 noxfile.py -s release-plan -- "$IMAGE_REGISTRY/$GITHUB_REPOSITORY"
         env:
+          IMAGE_REGISTRY: ${{ vars.IMAGE_REGISTRY }}
           GPU_RUNNERS: ${{ vars.GPU_RUNNERS }}
 
   library:
@@ -112,7 +122,9 @@ jobs:
       - run: python3 noxfile.py -s "smoke($TARGET)" -- --hardware
         env:
           TARGET: ${{ matrix.gpu.target }}
-      - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+      # A failure takes evidence back, so its report counts too.
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         with:
           name: report-${{ strategy.job-index }}-${{ matrix.gpu.runner }}
           path: dist/report.json
@@ -121,9 +133,10 @@ jobs:
   # It runs none of the project's code, as it alone can publish.
   pypi:
     name: Publish the wheels and the sdist
-    needs: [merge, smoke]
+    needs: [test, merge, smoke]
     if: >-
-      !cancelled() && github.event_name == 'push' && needs.merge.result == 'success'
+      !cancelled() && github.event_name == 'push'
+      && needs.test.result == 'success' && needs.merge.result == 'success'
       && (needs.smoke.result == 'success' || needs.smoke.result == 'skipped')
     runs-on: ubuntu-24.04
     timeout-minutes: 10
@@ -135,12 +148,14 @@ jobs:
         with:
           name: distributions
           path: dist/
-      - uses: pypa/gh-action-pypi-publish@ed0c53931b1dc9bd32cbe73a98c7f6766f8a527e # v1.13.0
+      - uses: pypa/gh-action-pypi-publish@dc37677b2e1c63e2034f94d8a5b11f265b73ba33 # v1.14.2
 
   images:
     name: Publish the images
-    needs: pypi
-    if: ${{ !cancelled() && needs.pypi.result == 'success' }}
+    needs: [plan, pypi]
+    if: >-
+      !cancelled() && needs.plan.result == 'success'
+      && (needs.pypi.result == 'success' || github.event_name != 'push')
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     permissions:
@@ -151,12 +166,13 @@ jobs:
         with:
           persist-credentials: false
       # With no registry named, the login would send the token to Docker's default one.
-      - if: vars.IMAGE_REGISTRY != ''
+      - if: github.event_name == 'push' && vars.IMAGE_REGISTRY != ''
         uses: docker/login-action@5e57cd118135c172c3672efd75eb46360885c0ef # v3.6.0
         with:
           registry: ${{ vars.IMAGE_REGISTRY }}
           username: ${{ github.actor }}
           password: ${{ github.token }}
-      - run: python3 noxfile.py -s images -- "$IMAGE_REGISTRY/$GITHUB_REPOSITORY" --push
+      - run: python3 noxfile.py -s images -- "$IMAGE_REGISTRY/$GITHUB_REPOSITORY" ${PUSH:+--push}
         env:
+          PUSH: ${{ github.event_name == 'push' && 'yes' || '' }}
           IMAGE_REGISTRY: ${{ vars.IMAGE_REGISTRY }}

@@ -26,7 +26,11 @@ def _merged(paths: Sequence[Path]) -> Report:
         if report.library_hashes != merged.library_hashes:
             raise BadInputError(f"{path} and {paths[0]} are of different wheels; leave one out")
         for (library, target), level in report.evidence.items():
-            merged.raise_evidence(library, target, level)
+            # Short of `ran`, two copies differ only where a failure took evidence back.
+            if "ran" in (level, merged.evidence.get((library, target))):
+                merged.raise_evidence(library, target, "ran")
+            else:
+                merged.lower_evidence(library, target, level)
     return merged
 
 
