@@ -18,7 +18,8 @@ env:
 jobs:
   test:
     name: Test
-    uses: ./.github/workflows/ci.yml
+    # actionlint does not know the `$/` spelling.
+    uses: ./.github/workflows/ci.yml # zizmor: ignore[self-repository]
     permissions:
       contents: read
 
