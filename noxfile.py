@@ -30,6 +30,7 @@ from tools.release import (
 from tools.sessions import run, session
 
 from manygpu.arch import Target, parse_targets
+from manygpu.builder.jobs import job_count
 from manygpu.builder.matrix import Matrix, load_matrix
 from manygpu.builder.sources import is_native, project_files
 from manygpu.errors import CannotRunError, ManygpuError
@@ -108,15 +109,13 @@ def _fallback_libraries(report: Path, target: str) -> list[str]:
 @session
 def tests(session: nox.Session) -> None:
     """Bring the wheel up to date, install it, and test it. Arguments go to pytest."""
-    _build(session)
-    run(session, environments.for_tests(), "-m", "pytest", *session.posargs)
+    _test(session, *session.posargs)
 
 
 @session
 def full(session: nox.Session) -> None:
     """The tests, with every slow check."""
-    _build(session)
-    run(session, environments.for_tests(), "-m", "pytest", "-m", "", *session.posargs)
+    _test(session, "-m", "", *session.posargs)
 
 
 @session
@@ -177,6 +176,14 @@ def docs(session: nox.Session) -> None:
 
 def _build(session: nox.Session, *arguments: str) -> None:
     run(session, environments.for_building(), "-m", "manygpu", "build", *arguments)
+
+
+def _test(session: nox.Session, *arguments: str) -> None:
+    _build(session)
+    # A worker may compile, so there are as many as compilers fit. The slow files have few tests,
+    # and sorting by count would leave them to the end.
+    workers = [f"--numprocesses={min(job_count(), 4)}", "--no-loadscope-reorder"]
+    run(session, environments.for_tests(), "-m", "pytest", *workers, *arguments)
 
 
 def _build_part(session: nox.Session, matrix: Matrix) -> None:

@@ -1,13 +1,25 @@
 """The `place` fixture and the `requires` mark. docs/smoke.md describes both."""
 
+import os
+
 import pytest
 
 from manygpu.verify.smoke.cases import unmet
 from support import emulated_runs, places
 
+# JAX would take most of a GPU that the workers share.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 
 def pytest_configure(config):
     config.pluginmanager.register(emulated_runs.plugin(config))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from support.scheduling import ByFileOrEmulatedTarget
+
+    return ByFileOrEmulatedTarget(config, log)
 
 
 def pytest_generate_tests(metafunc):

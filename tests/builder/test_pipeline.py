@@ -1,6 +1,7 @@
 """Whole builds of the tiny project. They share one copy, and each puts back what it edits."""
 
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -41,6 +42,10 @@ def evidence(report):
 def containers(engine):
     listing = subprocess.run([engine, "ps", "-aq"], capture_output=True, text=True, check=True)
     return set(listing.stdout.split())
+
+
+def runs(engine, container, marker):
+    return marker in subprocess.run([engine, "top", container], capture_output=True).stdout.decode()
 
 
 def test_a_build_ends_in_a_wheel_a_report_and_a_table(first_build):
@@ -130,7 +135,7 @@ def test_a_compile_error_is_shown_with_a_command_that_repeats_it(project):
     assert project.dist() == before
 
 
-# CMake makes a file and then waits, so the signal is sure to come while a container runs.
+# CMake prints a line and then waits, so the signal is sure to come while a container runs.
 @pytest.mark.parametrize(
     ("before_line", "number"),
     [
@@ -142,12 +147,12 @@ def test_a_compile_error_is_shown_with_a_command_that_repeats_it(project):
     ids=["library-SIGINT", "library-SIGTERM", "wheel-SIGINT", "wheel-SIGTERM"],
 )
 def test_an_interrupted_build_leaves_nothing_behind(project, engine, before_line, number):
-    before, running = project.dist(), containers(engine)
-    stall = 'message("[1/1] Building stalled")\nexecute_process(COMMAND sleep 600)\n'
+    before, sleep = project.dist(), f"sleep 600.{secrets.randbelow(10**12)}"
+    stall = f"execute_process(COMMAND sh -c \"echo '[1/1] Building stalled' && {sleep}\")\n"
     with project.edited("CMakeLists.txt", before_line, stall + before_line):
         build = project.start()
         assert any("stalled" in line for line in build.stdout)
-        started = containers(engine) - running
+        started = {each for each in containers(engine) if runs(engine, each, sleep)}
         build.send_signal(number)
         output, _ = build.communicate()
     assert (build.returncode, output.strip()) == (130, "manygpu: interrupted")

@@ -29,6 +29,7 @@ COMMANDS = list(
 ONLY_PARSED = ("build", "init", "bench")
 # These answer 1 here: our wheel lacks what they ask for, or the bug is there.
 ANSWERS_NO = re.compile(r"--driver 570|audit any\.whl|repro run")
+DEPENDS_ON_THE_MACHINE = re.compile(r"doctor|torch --gpu")
 
 
 def commands(pattern):
@@ -74,7 +75,10 @@ def test_a_manygpu_command_works(command, folder_of_examples):
     outcome = manygpu(*words)
     if outcome.status == 3:
         pytest.skip(outcome.err)
-    assert outcome.status == bool(ANSWERS_NO.search(command)), outcome.out + outcome.err
+    answers = (
+        (0, 1) if DEPENDS_ON_THE_MACHINE.search(command) else (bool(ANSWERS_NO.search(command)),)
+    )
+    assert outcome.status in answers, outcome.out + outcome.err
     assert outcome.out
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 
@@ -41,10 +42,6 @@ def outcome_of(runner, folder):
     return runner.run(Trial(case, case.toolchains[0], case.targets[0]))
 
 
-def containers(runner):
-    return set(runner.client.call("ps", "-aq", "--filter=label=manygpu.repro").stdout.split())
-
-
 def test_a_case_is_confined(runner, script_case, monkeypatch):
     monkeypatch.setenv("A_HOST_VARIABLE", "set")
     assert json.loads(outcome_of(runner, script_case(LOOK_AROUND)).output) == {
@@ -58,12 +55,13 @@ def test_a_case_is_confined(runner, script_case, monkeypatch):
     }
 
 
-def test_a_case_that_hangs_is_stopped(runner, script_case):
-    before = containers(runner)
+def test_a_case_that_hangs_is_stopped(runner, script_case, monkeypatch):
+    token = secrets.token_hex(8)  # tells its container from those of other tests
+    monkeypatch.setattr(secrets, "token_hex", lambda _: token)
     folder = script_case("import time; time.sleep(600)")
     outcome = manygpu("repro", "run", folder, "--time-limit=2")
     assert (outcome.status, "limit of 2 s" in outcome.out) == (3, True)
-    assert containers(runner) <= before
+    assert not runner.client.call("ps", "-aq", f"--filter=label=manygpu.repro={token}").stdout
 
 
 @pytest.mark.parametrize(
