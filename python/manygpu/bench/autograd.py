@@ -16,6 +16,7 @@ from manygpu.torch import cross_entropy, linear_cross_entropy
 
 _WIDTH = 4096  # of Llama's hidden state at 7 and 8 billion parameters
 _ROUNDS = 3
+_LOSS_SCALE = 1024
 
 Fused = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -70,11 +71,13 @@ def _fused(rows: int, vocabulary: int) -> Iterator[Result]:
     w = random_batch(vocabulary, _WIDTH, "cuda")[0].mul_(_WIDTH**-0.5)
     labels = torch.randint(vocabulary, (rows,), device="cuda")
     # Liger has a short cut for an upstream gradient of exactly 1.
-    for note, trains, upstream in (
-        ("", True, 0.3),
-        (", upstream 1", True, 1),
-        (", frozen", False, 0.3),
+    for note, trains, upstream, dtype in (
+        ("", True, 0.3, x.dtype),
+        (", upstream 1", True, 1, x.dtype),
+        (", frozen", False, 0.3, x.dtype),
+        (", float16", True, _LOSS_SCALE, torch.float16),
     ):
+        x, w = x.detach().to(dtype), w.detach().to(dtype)
         inputs = (x.requires_grad_(), w.requires_grad_(trains), labels)
         steps = {
             name: [_step(loss, *inputs, upstream=upstream)]
