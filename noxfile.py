@@ -180,9 +180,9 @@ def _build(session: nox.Session, *arguments: str) -> None:
 
 def _test(session: nox.Session, *arguments: str) -> None:
     _build(session)
-    # A worker may compile, so there are as many as compilers fit. The slow files have few tests,
-    # and sorting by count would leave them to the end.
-    workers = [f"--numprocesses={min(job_count(), 4)}", "--no-loadscope-reorder"]
+    # A number would clash with --pdb. A worker may compile, so compilers set the limit.
+    workers = ["--numprocesses=logical", f"--maxprocesses={min(job_count(), 4)}"]
+    workers.append("--no-loadscope-reorder")  # which would leave the few slow tests to the end
     run(session, environments.for_tests(), "-m", "pytest", *workers, *arguments)
 
 
