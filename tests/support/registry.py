@@ -15,9 +15,9 @@ def registry_server(folder):
     argv = [program, "registry", "serve", "--address=127.0.0.1:0", f"--disk={folder}"]
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as server:
         try:
-            greeting = server.stderr.readline()
-            port = re.search(r"serving on port (\d+)", greeting)
-            assert port, greeting
+            matches = (re.search(r"serving on port (\d+)", line) for line in server.stderr)
+            port = next(filter(None, matches), None)
+            assert port, "the registry did not start"
             yield f"127.0.0.1:{port[1]}"
         finally:
             server.kill()
