@@ -24,3 +24,8 @@ def toolkit_version(toolchain: str) -> Version:
 def driver_version(packed: int) -> Version:
     """From the number that cuDriverGetVersion gives."""
     return packed // 1000, packed % 1000 // 10
+
+
+def loads_cubins(driver: Version, toolkit: Version) -> bool:
+    """A driver loads the cubins of every toolkit up to its own major version."""
+    return toolkit[0] <= driver[0]

@@ -8,7 +8,7 @@ import os
 
 from manygpu.arch.compatible import compatibility
 from manygpu.arch.native import InstalledLibrary, installed_libraries
-from manygpu.arch.versions import Version, driver_version, toolkit_version
+from manygpu.arch.versions import Version, driver_version, loads_cubins, toolkit_version
 
 SETTING = "MANYGPU_CUDA_LIBRARY"
 
@@ -36,10 +36,10 @@ def candidates(device: int) -> list[str]:
 
 
 def _fit(library: InstalledLibrary, gpu: str, driver: Version) -> int:
-    """A driver loads the cubins of every toolkit of its major version, but no newer PTX."""
+    """Unlike cubins, PTX needs a driver as new as its toolkit. A user's own has no version."""
     kinds = {compatibility(target, gpu).kind for target in library.targets}
     toolkit = toolkit_version(library.toolchain)
-    if "native" in kinds and toolkit[0] <= driver[0]:
+    if "native" in kinds and loads_cubins(driver, toolkit):
         return _NATIVE
     return _JIT if "jit" in kinds and toolkit <= driver else _UNUSABLE
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from manygpu.arch import Target
-from manygpu.arch.versions import UNKNOWN_TOOLKIT
+from manygpu.arch.versions import UNKNOWN_TOOLKIT, loads_cubins
 from manygpu.binary import read_code
 from manygpu.verify.smoke.installed import InstalledLibrary
 from manygpu.verify.smoke.process import Transcript
@@ -53,7 +53,7 @@ def _after_fallbacks(
     run. That is a failure only if the driver is known to be new enough for it.
     """
     refusals, driver = answer["refusals"], answer["cuda_driver"]
-    fitting = [each for each in loaded if not driver or each.toolkit[0] <= driver[0]]
+    fitting = [each for each in loaded if not driver or loads_cubins(driver, each.toolkit)]
     refusing = [each for each in fitting if refusals.get(str(each.path))]
     if broken := [each for each in refusing if each.toolkit != UNKNOWN_TOOLKIT]:
         return broken, [
