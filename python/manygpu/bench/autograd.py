@@ -77,8 +77,8 @@ def _fused(rows: int, vocabulary: int) -> Iterator[Result]:
         (", frozen", False, 0.3, x.dtype),
         (", float16", True, _LOSS_SCALE, torch.float16),
     ):
-        x, w = x.detach().to(dtype), w.detach().to(dtype)
-        inputs = (x.requires_grad_(), w.requires_grad_(trains), labels)
+        hidden, weight = x.detach().to(dtype), w.detach().to(dtype)
+        inputs = (hidden.requires_grad_(), weight.requires_grad_(trains), labels)
         steps = {
             name: [_step(loss, *inputs, upstream=upstream)]
             for name, loss in _fused_losses().items()
