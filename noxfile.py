@@ -182,7 +182,7 @@ def _test(session: nox.Session, *arguments: str) -> None:
     _build(session)
     # A number would clash with --pdb. A worker may compile, so compilers set the limit.
     workers = ["--numprocesses=logical", f"--maxprocesses={min(job_count(), 4)}"]
-    workers.append("--no-loadscope-reorder")  # which would leave the few slow tests to the end
+    workers.append("--no-loadscope-reorder")  # sorting by count would leave the slow files last
     run(session, environments.for_tests(), "-m", "pytest", *workers, *arguments)
 
 
