@@ -19,6 +19,8 @@ endif()
 
 # Then once for the wheel, which takes those libraries in.
 add_subdirectory(src/backends/cpu)
-add_subdirectory(src/emulator)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")  # as are ROCm's programs, and the pinned disassembler
+  add_subdirectory(src/emulator)
+endif()
 add_subdirectory(src/launches)
 add_subdirectory(bindings)

@@ -44,6 +44,7 @@ nav:
       - toolchains.md
       - your-project.md
       - cuda-on-amd.md
+      - aarch64.md
       - releasing.md
       - package-index.md
       - github.md

@@ -17,10 +17,8 @@ target_compile_features(manygpu_emulator PRIVATE cxx_std_20)
 # The host's compiler must not fuse a product and a sum that the GPU rounds apart.
 target_compile_options(manygpu_emulator PRIVATE
   -O2 -ftree-vectorize -fpeel-loops -ffp-contract=off -fno-trapping-math -fno-math-errno)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  # manygpu/emulator/native.py checks for these before the library is loaded.
-  target_compile_options(manygpu_emulator PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mf16c)
-endif()
+# manygpu/emulator/native.py checks for these before the library is loaded.
+target_compile_options(manygpu_emulator PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mf16c)
 target_link_libraries(manygpu_emulator PRIVATE ${CMAKE_DL_LIBS} pthread)
 # Its HIP functions must not reach a real runtime's, nor its libstdc++ replace a program's.
 target_link_options(manygpu_emulator PRIVATE -static-libstdc++ -static-libgcc

@@ -11,7 +11,8 @@ from manygpu.toolchains.pins import TOOLCHAINS, toolchain_from_setting, toolchai
 @pytest.mark.parametrize("name", recipes())
 def test_every_recipe_is_locked_by_hash_with_no_address(name):
     files = component_named(name).files
-    assert {file.source for file in files} == recipes()[name].keys() & {"conda", "debian", "wheels"}
+    keys = {*recipes()[name], *recipes()[recipes()[name].get("extends", name)]}
+    assert {file.source for file in files} == keys & {"conda", "debian", "wheels"}
     for file in files:
         assert re.fullmatch(r"[0-9a-f]{64}", file.sha256)
         assert "://" not in file.path

@@ -16,9 +16,10 @@ from manygpu.builder.stamps import check_stamp, wheel_contents
 from manygpu.containers.environment import Mount
 from manygpu.progress import Progress
 from manygpu.resources import cache_dir
-from manygpu.smoke import SmokeResult, run_smoke
+from manygpu.smoke import SmokeResult, run_smoke, run_under_qemu
 from manygpu.smoke.repro_advice import advice_for_smoke
 from manygpu.toolchains.components import component_named
+from manygpu.toolchains.processors import X86_64
 from manygpu.toolchains.store import unpacked
 
 
@@ -69,7 +70,12 @@ class _Cases:
     def run(
         self, *, emulate: bool = False, small_only: bool = False, stop: Event | None = None
     ) -> list[SmokeResult]:
-        if self.is_on_host:
+        if self.installed.processor != X86_64:
+            python, module = self.installed.python, self.module
+            results = [
+                run_under_qemu(python, module, progress=self.progress, small_only=small_only)
+            ]
+        elif self.is_on_host:
             results = run_smoke(
                 self.installed.python,
                 self.module,
@@ -81,7 +87,9 @@ class _Cases:
             )
         else:
             results = self._run_in_sandbox(emulate=emulate, small_only=small_only)
-        problems = [*failures(results), *advice_for_smoke(results, self.module, self.wheel)]
+        problems = failures(results)
+        if self.installed.processor == X86_64:  # as `manygpu repro`'s images are
+            problems += advice_for_smoke(results, self.module, self.wheel)
         kind = "its emulated smoke test" if emulate else "its smoke test"
         require_none(problems, self.wheel, kind)
         return results

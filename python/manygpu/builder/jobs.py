@@ -8,16 +8,18 @@ from typing import Literal
 from manygpu.builder.commands import Commands, Host
 from manygpu.builder.interpreters import Wheel
 from manygpu.builder.matrix import Matrix
+from manygpu.toolchains.processors import X86_64
 
 
 @dataclass(frozen=True)
 class Job:
-    """One Python and, for a PyTorch extension, one torch."""
+    """One processor, one Python and, for a PyTorch extension, one torch."""
 
     name: str
     matrix: Matrix  # with the libraries that go into this job's wheel
     python: tuple[int, int]
     torch: str | None = None
+    processor: str = X86_64
 
 
 Purpose = Literal["loading", "tests on GPUs", "tests without GPUs"]
@@ -34,6 +36,7 @@ class Installed:
     runtimes: Sequence[Path] = ()  # to open globally before them
     stand_ins: Sequence[Path] = ()  # folders of stubs for the machine's own libraries
     machine_libraries: Sequence[str] = ()  # patterns of those that only a GPU machine has
+    processor: str = X86_64  # on any other, its Python runs under qemu
 
 
 @dataclass(frozen=True)

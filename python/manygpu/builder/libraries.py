@@ -29,6 +29,7 @@ from manygpu.containers.environment import Environment, Mount
 from manygpu.errors import BadInputError
 from manygpu.resources import resource_dir
 from manygpu.toolchains.components import component_named, recipes
+from manygpu.toolchains.processors import for_processor
 from manygpu.toolchains.store import unpacked
 
 # Every supported ROCm reads these, and newer formats would bring nothing that we use.
@@ -52,7 +53,7 @@ def build_libraries(workspace: Workspace, libraries: Iterable[Library]) -> list[
 
 
 def build_folder(workspace: Workspace, library: Library) -> Path:
-    return workspace.folder / "libraries" / library.name
+    return workspace.folder / for_processor("libraries", library.toolchain.processor) / library.name
 
 
 def gather(libraries: Iterable[BuiltLibrary], folder: Path) -> None:
@@ -74,7 +75,8 @@ def _prepare(workspace: Workspace, library: Library) -> Environment:
 
 
 def _build(workspace: Workspace, library: Library, environment: Environment) -> BuiltLibrary:
-    workspace.progress(f"{library.name}: compiling for {' '.join(map(str, library.targets))}")
+    subject = for_processor(library.name, library.toolchain.processor)
+    workspace.progress(f"{subject}: compiling for {' '.join(map(str, library.targets))}")
     build = emptied(build_folder(workspace, library))
     write_tables(build / "tables", library.targets, cuda=environment.cuda_version)
     configure = _configure_command(workspace, library, environment, build)
@@ -86,7 +88,7 @@ def _build(workspace: Workspace, library: Library, environment: Environment) -> 
         commands.run("configure", [*configure, f"-DMANYGPU_ROCM_HEADERS={headers}"])
     planned_library(build)
     commands.run("compile", ["cmake", "--build", str(build), f"--parallel={workspace.jobs}"])
-    workspace.progress(f"{library.name}: {cache_summary(build / _STATS_LOG)}")
+    workspace.progress(f"{subject}: {cache_summary(build / _STATS_LOG)}")
 
     manifest = describe(library, environment, workspace.project, build)
     path = build / manifest.file_name
@@ -157,7 +159,7 @@ def _commands(
     shipped = resource_dir("cmake"), resource_dir("include")
     read += [path for path in shipped if not path.is_relative_to(workspace.project)]
     return Commands(
-        library.name,
+        for_processor(library.name, library.toolchain.processor),
         environment,
         build.with_name(f"{build.name}.log"),  # where the build itself cannot replace it
         workspace.progress,

@@ -16,12 +16,13 @@ from manygpu.builder.sandbox.inside import SCRIPTS
 from manygpu.builder.sandbox.inside.load import RESULTS
 from manygpu.containers.environment import Mount
 from manygpu.records.manifest import manifests_by_library
+from manygpu.toolchains.processors import AARCH64, X86_64
 
 _LIBRARY_NAME = re.compile(r".*\.so(\.\d+)*")
 _PLUGIN_NAME = re.compile(r"(.*/)?lib[^./]*\.so[.\d]*")
 _IN_SITE = re.compile(r"[^/]+\.data/(?:platlib|purelib)/(.*)|(?![^/]+\.data/)(.*)")
 _MISSING = re.compile(r"([^\s:]+): cannot open shared object file")
-_SHARED_X86_64 = b"\x03\x00\x3e\x00"  # e_type and e_machine
+_SHARED = {X86_64: b"\x03\x00\x3e\x00", AARCH64: b"\x03\x00\xb7\x00"}  # e_type and e_machine
 
 
 class Load(TypedDict):
@@ -32,7 +33,7 @@ class Load(TypedDict):
 
 def load_libraries(wheel: Path, installed: Installed) -> list[Load]:
     """Raises for a library that would load on no machine."""
-    places = dict(_libraries(wheel))
+    places = dict(_libraries(wheel, installed.processor))
     request = wheel.with_name("load.json")
     paths = [installed.site / place if place else None for place in places.values()]
     libraries = list(filter(None, paths))
@@ -49,6 +50,7 @@ def load_libraries(wheel: Path, installed: Installed) -> list[Load]:
     )
     results = dict(zip(libraries, answer(lines, RESULTS), strict=True))
     loads, problems = [], []
+    bound = "all its symbols were bound" + (", under qemu" if installed.processor != X86_64 else "")
     for name, path in zip(places, paths, strict=True):
         if path is None:
             loads.append(Load(path=name, status="not loaded", detail="it installs outside Python"))
@@ -58,7 +60,7 @@ def load_libraries(wheel: Path, installed: Installed) -> list[Load]:
         # Our own back ends share the names of their functions, and must each stand alone.
         may_borrow = could_borrow and name not in manifests_by_library(wheel)
         if error is None or (may_borrow and _opens_libraries_globally(wheel)):
-            loads.append(Load(path=name, status="loaded", detail="all its symbols were bound"))
+            loads.append(Load(path=name, status="loaded", detail=bound))
         elif may_borrow and _PLUGIN_NAME.fullmatch(name):  # native code may open them globally
             detail = f"it loads only if another library of the wheel is opened globally ({cause})"
             loads.append(Load(path=name, status="not loaded", detail=detail))
@@ -79,12 +81,12 @@ def _opens_libraries_globally(wheel: Path) -> bool:
         return any(b"RTLD_GLOBAL" in archive.read(name) for name in sources)
 
 
-def _libraries(wheel: Path) -> Iterator[tuple[str, str | None]]:
+def _libraries(wheel: Path, processor: str) -> Iterator[tuple[str, str | None]]:
     """Each shared library's name in the wheel, and its place below site-packages."""
     with zipfile.ZipFile(wheel) as archive:
         for name in filter(_LIBRARY_NAME.fullmatch, sorted(archive.namelist())):
             with archive.open(name) as member:
                 head = member.read(20)
-            if head.startswith(b"\x7fELF") and head[16:] == _SHARED_X86_64:
+            if head.startswith(b"\x7fELF") and head[16:] == _SHARED[processor]:
                 place = _IN_SITE.fullmatch(name)
                 yield name, (place[1] or place[2]) if place else None

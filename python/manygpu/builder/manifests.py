@@ -12,6 +12,7 @@ from manygpu.errors import BadInputError
 from manygpu.records.manifest import Manifest, Source
 from manygpu.toolchains.components import component_named
 from manygpu.toolchains.pins import Toolchain
+from manygpu.toolchains.processors import for_processor
 
 PLAN = "manygpu-library.json"  # written by manygpu_add_library()
 
@@ -47,7 +48,7 @@ def describe(library: Library, environment: Environment, project: Path, build: P
         sources=sources,
         toolchain_hashes={
             library.toolchain.name: _compiler_hashes(library.toolchain, environment),
-            "host": _package_hashes("host"),
+            "host": _package_hashes(for_processor("host", library.toolchain.processor)),
         },
     )
 
@@ -71,7 +72,7 @@ def _read(build: Path, name: str) -> Any:
 
 def _compiler_hashes(toolchain: Toolchain, environment: Environment) -> dict[str, str]:
     if toolchain.is_pinned:
-        return _package_hashes(toolchain.name)
+        return _package_hashes(toolchain.component)
     return {"image" if toolchain.image else "root": environment.fingerprint}
 
 

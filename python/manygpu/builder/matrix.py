@@ -17,6 +17,7 @@ from manygpu.builder.keys import located, read_table
 from manygpu.builder.settings import LIBRARY_KEYS, MATRIX_KEYS
 from manygpu.errors import BadInputError
 from manygpu.toolchains.pins import Toolchain, preferred_toolchains, toolchain_from_setting
+from manygpu.toolchains.processors import X86_64
 
 _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
 _KEY_NAMES = {key.name for key in (*MATRIX_KEYS, *LIBRARY_KEYS)}
@@ -79,6 +80,7 @@ class Matrix:
     libraries: tuple[Library, ...] = ()
     pythons: tuple[tuple[int, int], ...] = ()
     torches: tuple[str, ...] = ()
+    processors: tuple[str, ...] = (X86_64,)
     network: bool = False
     test_command: str | None = None
     test_requires: tuple[str, ...] = ()
@@ -193,6 +195,7 @@ def read_matrix(path: Path, *, is_optional: bool = False) -> Matrix:
         libraries=tuple(libraries),
         pythons=table.get("python", ()),
         torches=table.get("torch", ()),
+        processors=table.get("archs", (X86_64,)),
         network=table.get("network", False),
         test_command=table.get("test-command"),
         test_requires=table.get("test-requires", ()),

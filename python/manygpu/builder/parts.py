@@ -15,6 +15,7 @@ from manygpu.builder.stamps import digest
 from manygpu.builder.workspace import source_date_epoch
 from manygpu.errors import BadInputError
 from manygpu.records.report import sha256
+from manygpu.toolchains.processors import PROCESSORS, X86_64
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,15 @@ def sources_of(source: Source, project: Path, parts_folder: Path) -> Sources:
     if source.is_fetched:  # git would obey a configuration that lies among a stranger's files
         return Sources(project, digest(source.digest, source_date_epoch()))
     parts_folder = parts_folder.resolve()
-    names = (name for name in project_files(project) if (project / name).parent != parts_folder)
+    places = {parts_folder, *(parts_folder / each for each in PROCESSORS if each != X86_64)}
+    names = (name for name in project_files(project) if (project / name).parent not in places)
     hashes = {str(name): sha256(project / name) for name in names}
     return Sources(project, digest(hashes, source_date_epoch()))
 
 
 def write_part(library: Library, built: BuiltLibrary, sources: Sources, folder: Path) -> Path:
     """The record goes last, so a part that was cut short is never taken for whole."""
+    folder = _place(library, folder)
     folder.mkdir(parents=True, exist_ok=True)
     record = _record_path(library, folder)
     record.unlink(missing_ok=True)
@@ -58,9 +61,11 @@ def read_parts(libraries: Iterable[Library], sources: Sources, folder: Path) -> 
     parts, problems = [], []
     for library in libraries:
         try:
-            parts.append(_read_part(library, sources, folder))
+            parts.append(_read_part(library, sources, _place(library, folder)))
         except BadInputError as error:
-            problems.append(f"\n  {library.name}: {error}; build it with --part {library.name}")
+            processor = library.toolchain.processor
+            options = f"--part {library.name}" + f" --archs {processor}" * (processor != X86_64)
+            problems.append(f"\n  {library.name}: {error}; build it with {options}")
     if problems:
         raise BadInputError(f"cannot merge the parts in {folder}:{''.join(problems)}")
     return parts
@@ -98,6 +103,12 @@ def _portable_name(path: Path, project: Path) -> str:
     """A file that shares no folder with the project is the machine's. Another need not have it."""
     is_nearby = path.parts[:2] == project.parts[:2]
     return os.path.relpath(path, project) if is_nearby else str(path)
+
+
+def _place(library: Library, folder: Path) -> Path:
+    """A library has the same file name for every processor."""
+    processor = library.toolchain.processor
+    return folder if processor == X86_64 else folder / processor
 
 
 def _record_path(library: Library, folder: Path) -> Path:

@@ -67,8 +67,8 @@ def _chosen(jobs: list[Job], only: str | None) -> list[Job]:
     raise BadInputError(f"there is no job {only!r}; choose one of {names}")
 
 
-def build_part(source: str, name: str, output: Path, options: Options) -> Path:
-    """Compile one library, release-only or not, into `output`. Return the part's record."""
+def build_part(source: str, name: str, output: Path, options: Options) -> list[Path]:
+    """Compile one library, release-only or not, into `output`. Return each processor's record."""
     with _project(source, output.resolve().parent, replace(options, release=True)) as project:
         if not isinstance(project, CMakeProject):
             raise BadInputError("--part is for projects that use manygpu's CMake functions")
@@ -89,6 +89,7 @@ def _project(text: str, output: Path, options: Options) -> Iterator[Project]:
             matrix,
             pythons=options.pythons or matrix.pythons,
             torches=options.torches or matrix.torches,
+            processors=options.processors or matrix.processors,
         )
         if source.is_fetched and options.engine != "local":
             _require_isolated_toolchains(matrix, is_users=options.config_file is not None)

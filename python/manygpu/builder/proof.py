@@ -23,6 +23,7 @@ from manygpu.smoke.command import Run, plan_test_command, run_test_command
 from manygpu.smoke.emulated_command import amd_targets, emulate_test_command
 from manygpu.smoke.record import record
 from manygpu.smoke.repro_advice import advice_for_checks
+from manygpu.toolchains.processors import X86_64
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,13 @@ def prove(workspace: Workspace, project: Project, job: Job, built: Built) -> Pro
     results = smoke_wheels(module, job, built, workspace.progress) if module else []
     if command := job.matrix.test_command:
         report.document["test"] = {"command": command, "requires": [*job.matrix.test_requires]}
-        results += _test(workspace, job, built, report, project.source.project)
+        if job.processor == X86_64:
+            results += _test(workspace, job, built, report, project.source.project)
     elif not module:
         workspace.progress("No test runs, as [tool.manygpu] names no test-command or smoke module")
+    if job.processor != X86_64 and (module or command):
+        reason = f"those for a GPU need an {job.processor} machine; run `manygpu smoke` on one"
+        results.append(SmokeResult("gpu", "not run", None, reason))
     record(report, results)
     return Proof(report, rows, results)
 

@@ -13,6 +13,7 @@ from manygpu.builder.keys import FLAG, Key, Kind, checked, table_schema, texts
 from manygpu.errors import BadInputError
 from manygpu.toolchains.components import pinned_pythons
 from manygpu.toolchains.pins import IMAGE_NAME, TOOLCHAINS, VENDOR_LIBRARIES
+from manygpu.toolchains.processors import AARCH64, PROCESSORS, X86_64
 
 # A library's name becomes part of file and folder names, beside those of these two.
 _LIBRARY_NAME = "[A-Za-z][A-Za-z0-9_-]{0,63}"
@@ -48,6 +49,18 @@ def read_torches(items: Iterable[str]) -> tuple[str, ...]:
         if not re.fullmatch(_TORCH_VERSION, word):
             raise BadInputError(f"{word!r} is not a version of torch; write 2.11 or 2.11.0")
     return tuple(sorted(words, key=lambda word: list(map(int, word.split(".")))))
+
+
+def read_processors(items: Iterable[str]) -> tuple[str, ...]:
+    known = {name: name for name in PROCESSORS}
+    known |= {"amd64": X86_64, "x86-64": X86_64, "arm64": AARCH64}
+    words = _words(items) or [""]
+    if unknown := [word for word in words if word.lower() not in known]:
+        raise BadInputError(
+            f"{unknown[0]!r} is not a processor that manygpu builds for; choose from "
+            f"{', '.join(PROCESSORS)}. GPUs are named as targets"
+        )
+    return tuple(name for name in PROCESSORS if name in {known[word.lower()] for word in words})
 
 
 def _requirements(items: list[str]) -> tuple[str, ...]:
@@ -223,6 +236,7 @@ MATRIX_KEYS = (
     ),
     Key("python", texts(read_pythons, '["3.12", "3.13"]'), "The Pythons to build for."),
     Key("torch", texts(read_torches, '["2.11"]'), "The versions of torch to build against."),
+    Key("archs", texts(read_processors, '["x86_64", "aarch64"]'), "The processors to build for."),
     Key("network", FLAG, "Whether the project's build and tests may use the network."),
     Key("test-command", _COMMANDS, "A shell command that tests the installed wheel on a GPU."),
     Key("test-requires", _REQUIREMENTS, "Packages that the test command needs."),

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from manygpu.builder.cross import matrix_for
 from manygpu.builder.matrix import PLATFORM_NAMES, Matrix
 from manygpu.builder.stamps import digest
+from manygpu.toolchains.processors import X86_64, for_processor
 
 _MOST_TARGETS_IN_A_LABEL = 4
 
@@ -15,18 +17,30 @@ class Variant:
     matrix: Matrix
     label: str | None  # the local version; None for the whole matrix
     is_release: bool = False
+    processor: str = X86_64
+
+    @property
+    def name(self) -> str:
+        return for_processor(self.label or "all", self.processor)
 
     @property
     def report_name(self) -> str:
-        return f"report+{self.label}.json" if self.label else "report.json"
+        stem = f"report+{self.label}" if self.label else "report"
+        return f"{for_processor(stem, self.processor)}.json"
 
     def folder(self, workspace: Path) -> Path:
-        return workspace / ("release" if self.is_release else "wheels") / (self.label or "all")
+        return workspace / ("release" if self.is_release else "wheels") / self.name
 
 
-def choose_variant(whole: Matrix, targets: str | None, *, release: bool = False) -> Variant:
+def choose_variant(
+    whole: Matrix, targets: str | None, *, release: bool = False, processor: str = X86_64
+) -> Variant:
+    """A wheel that has all that can be built for its processor is whole."""
     matrix = whole if targets is None else whole.narrowed(targets)
-    return Variant(matrix, None if matrix == whole else _label(whole, matrix), release)
+    if processor != X86_64 and any(library.vendor == "nvidia" for library in matrix.libraries):
+        whole, matrix = whole.of_vendor("nvidia"), matrix.of_vendor("nvidia")
+    label = None if matrix == whole else _label(whole, matrix)
+    return Variant(matrix_for(matrix, processor), label, release, processor)
 
 
 def _label(whole: Matrix, part: Matrix) -> str:

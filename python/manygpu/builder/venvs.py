@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from manygpu.builder.commands import Commands, Host
+from manygpu.builder.emulated_python import EmulatedPython
 from manygpu.builder.locks import exclusive
 from manygpu.builder.stamps import Stamp, digest, file_hashes
 from manygpu.containers.environment import Argv
@@ -17,7 +18,7 @@ from manygpu.toolchains.network import ca_bundle, ca_variables, index_variables,
 
 def ensure_venv(
     folder: Path,
-    python: Path,
+    python: Path | EmulatedPython,
     requirements: Sequence[str],
     progress: Progress,
     *,
@@ -30,7 +31,8 @@ def ensure_venv(
     """
     result = folder / "bin" / "python"
     wheels = [wheel] if wheel else []
-    key = digest(folder, python.resolve(), [*requirements, *without], file_hashes(wheels))
+    base = python.resolve() if isinstance(python, Path) else (python.folders, python.tools.qemu)
+    key = digest(folder, base, [*requirements, *without], file_hashes(wheels))
     stamp = Stamp(folder / "stamp.json", key)
     with exclusive(folder, progress):
         if not (stamp.recall() and result.exists()):
@@ -41,7 +43,7 @@ def ensure_venv(
 
 def _create(
     folder: Path,
-    python: Path,
+    python: Path | EmulatedPython,
     requirements: Sequence[str],
     without: Sequence[str],
     progress: Progress,
@@ -51,9 +53,13 @@ def _create(
     log = folder.with_name(folder.name + ".log")
     log.unlink(missing_ok=True)
     commands = Commands(folder.name, Host(unlisted=index_settings()), log, progress)
-    create: Argv = [uv_program(), "venv", "--no-project", "--python", python, folder]
-    commands.run("make an environment", create, CannotRunError)
     install: Argv = [uv_program(), "pip", "install", "--python", folder]
+    if isinstance(python, Path):
+        create: Argv = [uv_program(), "venv", "--no-project", "--python", python, folder]
+        commands.run("make an environment", create, CannotRunError)
+    else:
+        python.make_venv(folder)
+        install = [*install, "--only-binary=:all:"]  # an sdist would be compiled for this host
     if without:
         overrides = folder / "overrides.txt"
         overrides.write_text("".join(f"{name}; sys_platform == 'none'\n" for name in without))

@@ -11,6 +11,7 @@ from manygpu.builder.matrix import Library, load_matrix, read_toml
 from manygpu.checks.audit import Audit, audit_wheel
 from manygpu.cli.output import print_table, print_wrapped, working
 from manygpu.errors import BadInputError, CheckFailedError
+from manygpu.toolchains.processors import AARCH64
 from manygpu.wording import count, format_size, one_line
 
 _LONGEST_PROBLEM = 4000
@@ -70,7 +71,10 @@ def _matrix_libraries(wheel: Path) -> tuple[Library, ...]:
     is_partial = _PARTIAL.search(rest.partition("-")[0])
     if is_partial or canonicalize_name(name) != canonicalize_name(str(own_name)):
         return ()
-    return load_matrix(Path()).libraries
+    libraries = load_matrix(Path()).libraries
+    if AARCH64 in wheel.name.rpartition("-")[2]:  # ROCm has no runtime for it
+        return tuple(library for library in libraries if library.vendor != "amd") or libraries
+    return libraries
 
 
 def _size(text: str) -> int:

@@ -9,7 +9,7 @@ from manygpu.builder.commands import StepFailedError
 from manygpu.builder.jobs import Job
 from manygpu.builder.pipeline import Build, build, build_part, job_names
 from manygpu.builder.projects import Options
-from manygpu.builder.settings import read_pythons, read_torches
+from manygpu.builder.settings import read_processors, read_pythons, read_torches
 from manygpu.cli.output import print_error, print_line, print_progress, print_table, print_wrapped
 from manygpu.containers.engines import ENGINE_CHOICES
 from manygpu.errors import ManygpuError
@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder, an sdist, a git URL or a requirement; by default the current folder",
     )
     parser.add_argument("--targets", metavar="LIST", help="build these, in place of the matrix's")
-    for option, example in (("--torch", "2.11,2.14"), ("--python", "3.12,3.13")):
+    examples = {"--torch": "2.11,2.14", "--python": "3.12,3.13", "--archs": "x86_64,aarch64"}
+    for option, example in examples.items():
         parser.add_argument(
             option, metavar="LIST", action="append", help=f"a wheel for each, such as {example}"
         )
@@ -72,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         targets=arguments.targets,
         pythons=read_pythons(arguments.python) if arguments.python else (),
         torches=read_torches(arguments.torch) if arguments.torch else (),
+        processors=read_processors(arguments.archs) if arguments.archs else (),
         config_file=arguments.config_file,
         only=arguments.only,
         release=arguments.release,
@@ -79,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.part is not None:
         folder = arguments.output_dir or Path("dist/parts")
-        print_line(_short(build_part(arguments.source, arguments.part, folder, options)))
+        for record in build_part(arguments.source, arguments.part, folder, options):
+            print_line(_short(record))
         return 0
     failures: dict[str, int] = {}
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from manygpu.containers.client import Client
 from manygpu.containers.container import ContainerEnvironment, network_options
+from manygpu.containers.cross import CrossTools, cross_component
 from manygpu.containers.engine import Engine
 from manygpu.containers.environment import Environment, Mount
 from manygpu.containers.images import Images
 from manygpu.containers.local import LocalEngine
 from manygpu.containers.probe import find_toolkit, no_toolkit
-from manygpu.containers.toolkits import pinned_toolkit
+from manygpu.containers.toolkits import cross_cmake_arguments, cross_variables, pinned_toolkit
 from manygpu.errors import CannotRunError
 from manygpu.progress import Progress
 from manygpu.resources import cache_dir
@@ -22,6 +23,7 @@ from manygpu.toolchains.components import component_named, digest_of
 from manygpu.toolchains.locks import locked
 from manygpu.toolchains.network import index_variables
 from manygpu.toolchains.pins import Toolchain
+from manygpu.toolchains.processors import X86_64
 from manygpu.toolchains.store import require_supported_host, unpacked
 
 
@@ -43,12 +45,26 @@ class ContainerEngine(Engine):
             return self._local.prepare(toolchain, progress)
         if toolchain.image:
             return self._users_image(toolchain, toolchain.image, progress)
+        if toolchain.processor != X86_64:
+            return self._prepare_cross(toolchain, progress)
         image = self.images.toolchain(toolchain, progress)
         toolkit = pinned_toolkit(toolchain, component_named(toolchain.name).home)
         return toolkit.added_to(self._environment(image), component_named("host").home, image)
 
     def host_environment(self, progress: Progress) -> Environment:
         return self._local.host_environment(progress)
+
+    def cross_environment(self, processor: str, progress: Progress) -> ContainerEnvironment:
+        """The compiler is mounted, at the same place on every machine, and needs no image."""
+        image, component = self.images.host(progress), cross_component(processor)
+        cross = CrossTools(processor, component.home)
+        return replace(
+            self._environment(image),
+            identity=digest_of(image, component.digest),
+            cmake_arguments=cross_cmake_arguments(cross),
+            tool_mounts=(Mount(unpacked(component, progress), target=component.home),),
+            variables=cross_variables(cross),
+        )
 
     def wheel_image(self, python: tuple[int, int], progress: Progress) -> str:
         return self.images.manylinux(python, progress)
@@ -67,6 +83,15 @@ class ContainerEngine(Engine):
 
     def _environment(self, image: str) -> ContainerEnvironment:
         return ContainerEnvironment(identity=digest_of(image), client=self.client, image=image)
+
+    def _prepare_cross(self, toolchain: Toolchain, progress: Progress) -> Environment:
+        processor, component = toolchain.processor, component_named(toolchain.component)
+        bare = self.cross_environment(processor, progress)
+        mounts = (*bare.tool_mounts, Mount(unpacked(component, progress), target=component.home))
+        return pinned_toolkit(toolchain, component.home).crossing(
+            replace(bare, fingerprint=component.digest, tool_mounts=mounts, variables={}),
+            CrossTools(processor, cross_component(processor).home),
+        )
 
     def _users_image(self, toolchain: Toolchain, image: str, progress: Progress) -> Environment:
         """The image supplies the GPU compiler. gcc, CMake, Ninja and ccache are mounted into it."""

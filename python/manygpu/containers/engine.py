@@ -21,6 +21,10 @@ class Engine(ABC):
         """gcc with a glibc 2.28 sysroot, on this host. CC and CXX name it, and it has patchelf."""
 
     @abstractmethod
+    def cross_environment(self, processor: str, progress: Progress) -> Environment:
+        """gcc for another processor, with a glibc 2.28 sysroot. CC and CXX name it."""
+
+    @abstractmethod
     def wheel_image(self, python: tuple[int, int], progress: Progress) -> str:
         """The name of a manylinux_2_28 image for cibuildwheel, with CPython 3.12 and `python`."""
 

@@ -53,6 +53,9 @@ class Images:
     def base(self, progress: Progress) -> str:
         return self._built(self._base, progress)
 
+    def host(self, progress: Progress) -> str:
+        return self._built(self._host(), progress)
+
     def toolchain(self, toolchain: Toolchain, progress: Progress) -> str:
         return self._built(self._pinned(toolchain), progress)
 

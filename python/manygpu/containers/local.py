@@ -4,18 +4,26 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from manygpu.containers.cross import CrossTools, cross_component
 from manygpu.containers.engine import Engine
 from manygpu.containers.environment import Argv, Environment, Mount
 from manygpu.containers.probe import find_toolkit, no_toolkit
 from manygpu.containers.process import LIFELINE, stream
-from manygpu.containers.toolkits import host_cmake_arguments, host_variables, pinned_toolkit
+from manygpu.containers.toolkits import (
+    cross_cmake_arguments,
+    cross_variables,
+    host_cmake_arguments,
+    host_variables,
+    pinned_toolkit,
+)
 from manygpu.errors import CannotRunError
 from manygpu.progress import Progress
 from manygpu.toolchains.components import component_named, digest_of
 from manygpu.toolchains.pins import Toolchain
+from manygpu.toolchains.processors import X86_64
 from manygpu.toolchains.store import unpacked
 
 # Variables that would steer a compiler here, and that a container would not see.
@@ -80,6 +88,8 @@ class LocalEngine(Engine):
                 f"The toolchain image {toolchain.image!r} needs Docker or Podman, and the engine "
                 f"is local because {self.reason}; use one of them, or name a pinned toolchain."
             )
+        if toolchain.processor != X86_64:
+            return self._prepare_cross(toolchain, progress)
         host = _host_folder(progress)
         bare = LocalEnvironment(identity=host.name, commands=host / "commands")
         if toolchain.root:
@@ -100,11 +110,32 @@ class LocalEngine(Engine):
             variables=host_variables(host),
         )
 
+    def cross_environment(self, processor: str, progress: Progress) -> LocalEnvironment:
+        host, cross = _host_folder(progress), _cross_tools(processor, progress)
+        return LocalEnvironment(
+            identity=digest_of(str(host), str(cross.folder)),
+            cmake_arguments=cross_cmake_arguments(cross),
+            commands=host / "commands",
+            variables=cross_variables(cross),
+        )
+
+    def _prepare_cross(self, toolchain: Toolchain, progress: Progress) -> Environment:
+        folder = unpacked(component_named(toolchain.component), progress)
+        bare = self.cross_environment(toolchain.processor, progress)
+        return pinned_toolkit(toolchain, folder).crossing(
+            replace(bare, fingerprint=folder.name, variables={}),
+            _cross_tools(toolchain.processor, progress),
+        )
+
     def wheel_image(self, python: tuple[int, int], progress: Progress) -> str:
         raise CannotRunError("The local engine has no images; use Docker or Podman for one.")
 
     def cibuildwheel_environment(self) -> dict[str, str]:
         raise CannotRunError("The local engine cannot run cibuildwheel; use Docker or Podman.")
+
+
+def _cross_tools(processor: str, progress: Progress) -> CrossTools:
+    return CrossTools(processor, unpacked(cross_component(processor), progress))
 
 
 def _host_folder(progress: Progress) -> Path:

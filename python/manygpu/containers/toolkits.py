@@ -5,9 +5,11 @@ library's platform tag does not depend on the toolkit, the image or the host.
 """
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from manygpu.containers.cross import CrossTools
 from manygpu.containers.environment import Environment
 from manygpu.toolchains.components import digest_of
 from manygpu.toolchains.pins import Toolchain
@@ -37,6 +39,17 @@ class Toolkit:
             cmake_arguments=arguments,
             cuda_version=self.cuda_version,
             clang_major=self.clang_major,
+        )
+
+    def crossing(self, environment: Environment, cross: CrossTools) -> Environment:
+        """`environment` is an engine's `cross_environment`, and sees this toolkit of CUDA's."""
+        settings = {"CUDA_COMPILER": self.compiler, "CUDA_HOST_COMPILER": cross.tool("g++")}
+        arguments = (*environment.cmake_arguments, *_definitions(settings))
+        return replace(
+            environment,
+            identity=digest_of(environment.identity, environment.fingerprint, arguments),
+            cmake_arguments=arguments,
+            cuda_version=self.cuda_version,
         )
 
     def command(self, host: Path | None) -> list[str]:
@@ -125,9 +138,19 @@ def host_variables(host: Path) -> dict[str, str]:
     return compilers | {"LDFLAGS": _STATIC_RUNTIMES}
 
 
+def cross_cmake_arguments(cross: CrossTools) -> tuple[str, ...]:
+    compilers = {"C_COMPILER": cross.tool("gcc"), "CXX_COMPILER": cross.tool("g++")}
+    return _definitions(cross.cmake_settings | compilers)
+
+
+def cross_variables(cross: CrossTools) -> dict[str, str]:
+    compilers = {"CC": str(cross.tool("gcc")), "CXX": str(cross.tool("g++"))}
+    return compilers | {"LDFLAGS": _STATIC_RUNTIMES}
+
+
 def _tool(host: Path, name: str) -> Path:
     return host / "bin" / f"{_TRIPLE}-{name}"
 
 
-def _definitions(settings: dict[str, object]) -> tuple[str, ...]:
+def _definitions(settings: Mapping[str, object]) -> tuple[str, ...]:
     return tuple(f"-DCMAKE_{name}={value}" for name, value in settings.items())

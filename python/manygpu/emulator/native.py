@@ -20,6 +20,11 @@ def library_path() -> Path:
     for folder in manygpu.__path__:
         if (path := Path(folder, "lib", _FILE_NAME)).exists():
             return path
+    if platform.machine() != "x86_64":
+        raise CannotRunError(
+            f"The emulator runs only on x86-64, as ROCm does, and this machine is "
+            f"{platform.machine()}. Test AMD code on an x86-64 machine."
+        )
     raise CannotRunError(
         f"This copy of manygpu has no {_FILE_NAME}, as it was never compiled. "
         "Install a wheel, or run `pip install .` in the checkout."

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from manygpu._toml import tomllib
+from manygpu.toolchains.processors import AARCH64, X86_64
 
 RECIPES = Path(__file__).with_name("packages.toml")
 LOCK = Path(__file__).with_name("packages.lock")
@@ -27,6 +28,11 @@ class PinnedFile:
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).name
+
+    @property
+    def processor(self) -> str:
+        is_arm = self.path.startswith(f"linux-{AARCH64}/") or self.path.endswith(f"{AARCH64}.whl")
+        return AARCH64 if is_arm else X86_64
 
 
 @dataclass(frozen=True)
@@ -70,16 +76,18 @@ def pinned_pythons() -> list[tuple[int, int]]:
 def component_named(name: str) -> Component:
     recipe = recipes()[name]
     pinned = json.loads(LOCK.read_text(encoding="utf-8"))[name]
+    own = (
+        PinnedFile(source, path, sha256)
+        for source, files in pinned.items()
+        for path, sha256 in files.items()
+    )
+    base = component_named(recipe["extends"]) if "extends" in recipe else None
     return Component(
         name=name,
-        files=tuple(
-            PinnedFile(source, path, sha256)
-            for source, files in pinned.items()
-            for path, sha256 in files.items()
-        ),
+        files=(*(base.files if base else ()), *own),
         home=Path(recipe.get("home", f"/opt/manygpu/{name}")),
         site=recipe.get("site", "."),
         omit=tuple(recipe.get("omit", ())),
         keep=tuple(recipe.get("keep", ())),
-        links=recipe.get("links", {}),
+        links={**(base.links if base else {}), **recipe.get("links", {})},
     )

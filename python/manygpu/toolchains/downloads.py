@@ -15,20 +15,34 @@ from manygpu.toolchains.components import PinnedFile, snapshot_hashes
 from manygpu.toolchains.extras import require_build_extra
 from manygpu.toolchains.locks import locked
 from manygpu.toolchains.network import without_credentials
+from manygpu.toolchains.processors import PROCESSORS, for_processor
 from manygpu.toolchains.transfer import ServerDownError, TransferError, hash_of, transfer
 
-# Wheels are for the toolchain's platform, whichever Python fetches them.
-WHEEL_OPTIONS = (
-    "--only-binary=:all:",
-    "--python-version=3.12",
-    *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(28, 16, -1)),
-    "--platform=manylinux2014_x86_64",
-)
+
+def wheel_options(processor: str) -> list[str]:
+    """Wheels are for the toolchain's platform, whichever Python fetches them."""
+    return [
+        "--only-binary=:all:",
+        "--python-version=3.12",
+        *(f"--platform=manylinux_2_{minor}_{processor}" for minor in range(28, 16, -1)),
+        f"--platform=manylinux2014_{processor}",
+    ]
 
 
 def download(files: Sequence[PinnedFile], progress: Progress) -> dict[PinnedFile, Path]:
     """Where each file is. Those in the cache, the user's own copies too, are checked again."""
-    folder = cache_dir() / "downloads"
+    paths: dict[PinnedFile, Path] = {}
+    for processor in PROCESSORS:
+        if own := [file for file in files if file.processor == processor]:
+            paths |= _download_for(processor, own, progress)
+    return {file: paths[file] for file in files}
+
+
+def _download_for(
+    processor: str, files: Sequence[PinnedFile], progress: Progress
+) -> dict[PinnedFile, Path]:
+    # conda-forge can give two processors' packages the same file name.
+    folder = cache_dir() / for_processor("downloads", processor)
     with locked("downloads", progress):
         folder.mkdir(exist_ok=True)
         missing = [file for file in files if not _is_intact(folder / file.name, file)]
@@ -39,7 +53,7 @@ def download(files: Sequence[PinnedFile], progress: Progress) -> dict[PinnedFile
         if condas := [file for file in missing if file.source == "conda"]:
             _from_conda(condas, folder)
         if wheels := [file for file in missing if file.source == "wheels"]:
-            _from_index(wheels, folder)
+            _from_index(wheels, folder, processor)
     return {file: folder / file.name for file in files}
 
 
@@ -93,14 +107,15 @@ class _Fetcher:
         )
 
 
-def _from_index(wheels: Sequence[PinnedFile], folder: Path) -> None:
+def _from_index(wheels: Sequence[PinnedFile], folder: Path, processor: str) -> None:
     """pip knows the host's index, proxy and CA settings, and checks the hashes."""
     require_build_extra("pip")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         requirements = Path(scratch, "requirements.txt")
         requirements.write_text("".join(map(_requirement, wheels)))
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-input"]
-        argv = [*pip, *WHEEL_OPTIONS, f"--dest={scratch}", f"--requirement={requirements}"]
+        pip += wheel_options(processor)
+        argv = [*pip, f"--dest={scratch}", f"--requirement={requirements}"]
         result = subprocess.run(argv, capture_output=True, text=True)
         if result.returncode != 0:
             cause = without_credentials(" ".join(result.stderr.split())[-400:])

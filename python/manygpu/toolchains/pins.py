@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from manygpu.errors import BadInputError
+from manygpu.toolchains.processors import X86_64, for_processor
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Toolchain:
     hip: tuple[int, int] | None = None
     image: str | None = None
     root: Path | None = None
+    processor: str = X86_64  # that its host code is for
+
+    @property
+    def component(self) -> str:
+        """The name of a pinned one's packages."""
+        return for_processor(self.name, self.processor)
 
     @property
     def is_pinned(self) -> bool:

@@ -21,35 +21,36 @@ import rattler
 from rattler.package import BuildString
 
 from manygpu.toolchains.components import LOCK, SNAPSHOT_LOCK, PinnedFile, recipes, snapshot_hashes
-from manygpu.toolchains.downloads import WHEEL_OPTIONS, download
+from manygpu.toolchains.downloads import download, wheel_options
 from manygpu.toolchains.mirrors import conda_mirrors, debian_mirrors
+from manygpu.toolchains.processors import AARCH64, X86_64
 from manygpu.toolchains.transfer import hash_of
 
 _OLDEST_HOST = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+_CONDA_PLATFORMS = {X86_64: "linux-64", AARCH64: "linux-aarch64"}
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 Pins = Iterator[tuple[str, str]]
 
 
-def _conda(specs: Sequence[str]) -> Pins:
+def _conda(specs: Sequence[str], processor: str) -> Pins:
     host = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), BuildString("0")
         )
         for name, version in _OLDEST_HOST.items()
     ]
-    solving = rattler.solve(
-        conda_mirrors()[:1], specs, platforms=["linux-64", "noarch"], virtual_packages=host
-    )
+    platforms = [rattler.Platform(name) for name in (_CONDA_PLATFORMS[processor], "noarch")]
+    solving = rattler.solve(conda_mirrors()[:1], specs, platforms=platforms, virtual_packages=host)
     for record in asyncio.run(solving):
         assert record.sha256 is not None
         yield f"{record.subdir}/{record.file_name}", record.sha256.hex()
 
 
-def _wheels(requirements: Sequence[str]) -> Pins:
+def _wheels(requirements: Sequence[str], processor: str) -> Pins:
     with tempfile.TemporaryDirectory() as target:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", "--report=-"]
-        report = _output([*pip, f"--target={target}", *WHEEL_OPTIONS, *requirements])
+        report = _output([*pip, f"--target={target}", *wheel_options(processor), *requirements])
     for wheel in json.loads(report)["install"]:
         download = wheel["download_info"]
         name = unquote(urlsplit(download["url"]).path).rpartition("/")[2]
@@ -86,10 +87,11 @@ def _output(argv: Sequence[str]) -> str:
 
 def _pins(name: str) -> dict[str, dict[str, str]]:
     recipe = recipes()[name]
+    processor = recipe.get("processor", X86_64)
     found = {
-        "conda": _conda(recipe["conda"]) if "conda" in recipe else None,
+        "conda": _conda(recipe["conda"], processor) if "conda" in recipe else None,
         "debian": _debian(recipe["debian"]) if "debian" in recipe else None,
-        "wheels": _wheels(recipe["wheels"]) if "wheels" in recipe else None,
+        "wheels": _wheels(recipe["wheels"], processor) if "wheels" in recipe else None,
     }
     return {source: dict(pins) for source, pins in found.items() if pins is not None}
 

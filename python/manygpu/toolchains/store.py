@@ -33,7 +33,7 @@ def require_supported_host() -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise CannotRunError(
             f"This host is {sys.platform} on {platform.machine()}, and the pinned toolchains are "
-            "for Linux on x86_64; build on such a machine."
+            "for Linux on x86_64; build on such a machine, with --archs aarch64 for an Arm wheel."
         )
 
 

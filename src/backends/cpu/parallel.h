@@ -7,6 +7,8 @@
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
 #define MANYGPU_VECTORISED \
   __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#elif defined(__aarch64__)
+#define MANYGPU_VECTORISED __attribute__((flatten))  // every such CPU has NEON
 #else
 #define MANYGPU_VECTORISED
 #endif

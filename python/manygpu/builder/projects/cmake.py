@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from manygpu.builder.commands import Commands, Host
+from manygpu.builder.cross import explaining_failures
+from manygpu.builder.emulated_python import EmulatedPython
 from manygpu.builder.fetching import Source
 from manygpu.builder.fetching.trees import read_text, remove_links_out_of
 from manygpu.builder.inputs import remember_outside
@@ -16,7 +18,7 @@ from manygpu.builder.interpreters import CALLER, Wheel, host_python, wanted_pyth
 from manygpu.builder.jobs import Built, Installed, Job
 from manygpu.builder.libraries import BuiltLibrary, build_folder, build_libraries
 from manygpu.builder.listings import preparing_listings
-from manygpu.builder.matrix import Recipe
+from manygpu.builder.matrix import Library, Recipe
 from manygpu.builder.parts import read_parts, sources_of, write_part
 from manygpu.builder.projects.project import Project
 from manygpu.builder.relabel import relabel
@@ -44,6 +46,7 @@ from manygpu.errors import BadInputError
 from manygpu.records.manifest import manifests_by_library
 from manygpu.records.report import Report
 from manygpu.smoke.dependencies import worker_requirements
+from manygpu.toolchains.processors import X86_64
 
 _CALL = re.compile(r"^[^#\n]*\b(include\s*\([^)]*\bManygpu\b|manygpu_add_\w+\s*\()", re.M | re.I)
 _HIP_RUNTIME = "rocm-7.2-runtime"
@@ -72,13 +75,29 @@ class CMakeProject(Project):
             )
         options, project = self.options, self.source.project
         build_requirements(project)
-        self._variant = choose_variant(matrix, options.targets, release=options.release)
+        processors = self._processors()
+        self._variants = {
+            each: choose_variant(matrix, options.targets, release=options.release, processor=each)
+            for each in processors
+        }
+        if self.source.is_fetched and options.engine != "local" and processors != (X86_64,):
+            raise BadInputError(
+                f"cannot cross-build a fetched project for {processors[-1]}, as its code "
+                "would run on this host, under qemu; if you trust it, check it out and name its "
+                f"folder, or else build with --archs {X86_64}"
+            )
         self._pythons = wanted_pythons(project, matrix.pythons, is_release=options.release)
-        self._parts = None
+        jobs = [
+            Job(variant.name, variant.matrix, self._pythons[0], processor=processor)
+            for processor, variant in self._variants.items()
+        ]
+        self._parts: dict[str, list[BuiltLibrary]] = {}
         if options.parts:
             sources = sources_of(self.source, project, options.parts)
-            self._parts = read_parts(self._variant.matrix.libraries, sources, options.parts)
-        return [Job(self._variant.label or "all", self._variant.matrix, self._pythons[0])]
+            for job in jobs:
+                if options.only in (None, job.name):
+                    self._parts[job.name] = read_parts(job.matrix.libraries, sources, options.parts)
+        return jobs
 
     def sources_digest(self) -> str:
         source = self.source
@@ -102,21 +121,31 @@ class CMakeProject(Project):
         )
 
     def build(self, job: Job, workspace: Workspace) -> Built:
-        libraries = self._parts or build_libraries(self._isolated(workspace), job.matrix.libraries)
+        kept = {library.name for library in job.matrix.libraries}
+        for name in (library.name for library in self._asked() if library.name not in kept):
+            workspace.progress(f"{name}: left out, as ROCm has no {job.processor} runtime")
+        with explaining_failures(job.processor):
+            return self._build(job, workspace)
+
+    def _build(self, job: Job, workspace: Workspace) -> Built:
+        variant = self._variants[job.processor]
+        libraries = self._parts.get(job.name) or build_libraries(
+            self._isolated(workspace), job.matrix.libraries
+        )
         if self.source.is_fetched and workspace.engine.is_container:
             return self._pack_in_sandbox(job, workspace, libraries)
         snapshot = Snapshot.of(workspace.project, self.source.output)
         tree = stage(snapshot, libraries, workspace.folder / "source")
         has_checks = any(name.name == FILE_NAME for name in snapshot.entries)
         with preparing_listings(libraries if has_checks else (), workspace.progress):
-            wheels = self._wheels(partial(build_wheel, workspace, self._variant, tree))
+            wheels = self._wheels(partial(build_wheel, workspace, variant, tree))
         outside = None
         if not workspace.engine.is_container:
             builds = [build_folder(workspace, library) for library in job.matrix.libraries]
             outside = remember_outside(workspace, [*builds, workspace.project / BACKEND_BUILD])
         return Built(
             wheels,
-            self._variant.report_name,
+            variant.report_name,
             install=partial(_install_on_host, job, workspace),
             identity=Host.identity,
             facts={"outside_sources": outside} if outside else {},
@@ -126,13 +155,32 @@ class CMakeProject(Project):
     def describe(self, job: Job, wheel: Path, rows: Sequence[AuditRow]) -> Report:
         return Report.of_wheel(wheel)
 
-    def build_part(self, name: str, folder: Path) -> Path:
-        """Compile one library into `folder`, and return the part's record."""
-        library = self.jobs()[0].matrix.library_named(name)
+    def build_part(self, name: str, folder: Path) -> list[Path]:
+        """Compile one library into `folder` for each processor, and return the parts' records."""
+        first, *others = self.jobs()
+        libraries = [first.matrix.library_named(name)]
+        libraries += [each for job in others for each in job.matrix.libraries if each.name == name]
+        records = []
         with self.open_workspace() as workspace:
             sources = sources_of(self.source, workspace.project, folder)
-            [built] = build_libraries(self._isolated(workspace), [library])
-            return write_part(library, built, sources, folder)
+            for library in libraries:
+                with explaining_failures(library.toolchain.processor):
+                    [built] = build_libraries(self._isolated(workspace), [library])
+                records.append(write_part(library, built, sources, folder))
+        return records
+
+    def _asked(self) -> Sequence[Library]:
+        targets = self.options.targets
+        return (self.matrix if targets is None else self.matrix.narrowed(targets)).libraries
+
+    def _processors(self) -> tuple[str, ...]:
+        """A matrix that has both processors must not stop a build of its AMD targets."""
+        first, *others = processors = self.matrix.processors
+        if self.options.processors or any(each.vendor != "amd" for each in self._asked()):
+            return processors
+        for other in others:
+            self.options.progress(f"{other}: left out, as ROCm has no {other} runtime")
+        return (first,)
 
     def _wheels(self, build: Callable[[tuple[int, int]], Wheel]) -> list[Wheel]:
         wheels: list[Wheel] = []
@@ -170,7 +218,7 @@ class CMakeProject(Project):
         wheels = self._wheels(pack)
         return Built(
             wheels,
-            self._variant.report_name,
+            self._variants[X86_64].report_name,
             install=lambda wheel, more: _install_isolated(
                 job, sandboxes[wheel.python], wheel, more
             ),
@@ -197,7 +245,7 @@ class CMakeProject(Project):
         repaired, _ = repair(sandbox, run_backend(sandbox, request, folder), folder)
         wheel = Path(shutil.move(repaired, emptied(sandbox.folder / "wheel")))
         _require_sources_inside(wheel)
-        label = self._variant.label
+        label = self._variants[X86_64].label
         return relabel(wheel, local_version=label) if label else wheel
 
 
@@ -215,7 +263,11 @@ def _install_on_host(
     job: Job, workspace: Workspace, wheel: Wheel, requirements: Sequence[str]
 ) -> Installed:
     progress = workspace.progress
-    base = host_python(CALLER if wheel.fits_caller else wheel.python, progress)
+    base = (
+        host_python(CALLER if wheel.fits_caller else wheel.python, progress)
+        if job.processor == X86_64
+        else EmulatedPython(wheel.python, job.processor, progress)
+    )
     folder = wheel.path.parent.with_suffix(".venv")
     for_cases = worker_requirements(same_python=wheel.fits_caller) if job.matrix.smoke else ()
     python = ensure_venv(folder, base, [*for_cases, *requirements], progress, wheel=wheel.path)
@@ -226,6 +278,7 @@ def _install_on_host(
         lambda _: commands,
         runtimes=_runtimes(job, workspace),
         machine_libraries=_MACHINE_LIBRARIES,
+        processor=job.processor,
     )
 
 

@@ -22,6 +22,7 @@ class Options:
     targets: str | None = None
     pythons: tuple[tuple[int, int], ...] = ()
     torches: tuple[str, ...] = ()
+    processors: tuple[str, ...] = ()
     config_file: Path | None = None
     only: str | None = None  # the name of the one job to run
     release: bool = False

@@ -28,6 +28,7 @@ from manygpu.builder.workspace import Workspace, emptied, open_workspace, source
 from manygpu.checks.audit import AuditRow
 from manygpu.errors import BadInputError, CheckFailedError
 from manygpu.records.report import SCHEMA, Report, member_sha256, sha256
+from manygpu.toolchains.processors import X86_64
 from manygpu.wording import in_order, some
 
 
@@ -46,6 +47,12 @@ class StandardProject(Project):
             raise BadInputError(
                 "smoke, --part and --merge are for projects that use manygpu's CMake functions; "
                 "test this one with test-command"
+            )
+        if others := [each for each in self.matrix.processors if each != X86_64]:
+            raise BadInputError(
+                f"cannot cross-build this project for {others[0]}: only a project that uses "
+                "manygpu's CMake functions can be, as any other's build takes its compilers and "
+                f"libraries from the machine that runs it; build with --archs {X86_64}"
             )
         self._made: list[tuple[Job, Sandbox, Made]] = []
         self._mentions = Mentions(self.source)

@@ -24,6 +24,9 @@ class IsolatingEngine(Engine):
     def host_environment(self, progress: Progress) -> Environment:
         return self._engine.host_environment(progress)
 
+    def cross_environment(self, processor: str, progress: Progress) -> Environment:
+        return self._engine.cross_environment(processor, progress).isolated(network=self._network)
+
     def wheel_image(self, python: tuple[int, int], progress: Progress) -> str:
         return self._engine.wheel_image(python, progress)
 
