@@ -2,10 +2,12 @@
 
 import os
 import runpy
+import shlex
 import subprocess
 import sys
 import tempfile
 import threading
+import venv
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -41,14 +43,30 @@ class Site:
     def install(self, installer, *words, **variables):
         """Each installed package's BUILD, or else the installer's complaint."""
         target = Path(tempfile.mkdtemp(dir=self.folder))
-        env = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "UV_"))}
-        env |= {"PIP_CONFIG_FILE": os.devnull, "UV_PYTHON": sys.executable, "no_proxy": "127.0.0.1"}
         argv = [*INSTALLERS[installer], "install", "--target", target, *words]
-        done = subprocess.run(argv, env=env | variables, capture_output=True, text=True)
-        if done.returncode:
-            return done.stderr
-        modules = target.glob("*/__init__.py")
-        return {path.parent.name: runpy.run_path(path)["BUILD"] for path in modules}
+        return _installed_by(argv, target, UV_PYTHON=sys.executable, **variables)
+
+    def run_in_new_environment(self, commands):
+        """As `install`, for lines that a user pastes into a shell. An empty index plays PyPI."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        venv.create(folder, symlinks=True)
+        python, pypi = str(folder / "bin/python"), f"{self.url}/none"
+        pip, uv = shlex.join(INSTALLERS["pip"]), shlex.join(INSTALLERS["uv"][:-1])
+        script = f'pip() {{ {pip} "$@"; }}; uv() {{ {uv} "$@"; }}\n{commands}'
+        variables = {"PIP_PYTHON": python, "PIP_INDEX_URL": pypi}
+        variables |= {"UV_PYTHON": python, "UV_INDEX_URL": pypi}
+        [packages] = folder.glob("lib/*/site-packages")
+        return _installed_by(["bash", "-ec", script], packages, **variables)
+
+
+def _installed_by(argv, folder, **variables):
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "UV_"))}
+    env |= {"PIP_CONFIG_FILE": os.devnull, "no_proxy": "127.0.0.1", **variables}
+    done = subprocess.run(argv, env=env, capture_output=True, text=True)
+    if done.returncode:
+        return done.stderr
+    modules = folder.glob("*/__init__.py")
+    return {path.parent.name: runpy.run_path(path)["BUILD"] for path in modules}
 
 
 @pytest.fixture

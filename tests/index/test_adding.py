@@ -45,9 +45,7 @@ def test_each_wheel_is_in_the_channels_that_it_fits(site):
     for_torch(site.dist, "rocm7.2", "2.14")
     proven_wheel(site.dist, "2.0+cu128torch2.9", cuda=128)  # it does not require its torch
     proven_wheel(site.dist, "3.0+g1cu200.cu128.hopper", cuda=128)
-    for version, targets in {"4": "sm_80 gfx942", "5": "sm_80", "6": "gfx942", "7": ""}.items():
-        proven_wheel(site.dist, version, targets)
-    assert "Added 10 wheels" in site.publish().out
+    assert "Added 6 wheels" in site.publish().out
     old, stable, new = "1.0+cu130torch2.9", "1.0+cu130torch2.11stable", "1.0+cu130torch2.14"
     assert listed(site) == {
         "cu130": {old, stable, new},
@@ -58,11 +56,40 @@ def test_each_wheel_is_in_the_channels_that_it_fits(site):
         "rocm7.2-torch2.14": {"1.0+rocm7.2torch2.14"},
         "cu128": {"3.0+g1cu200.cu128.hopper"},
         "cu128-torch2.9": {"2.0+cu128torch2.9", "3.0+g1cu200.cu128.hopper"},
-        "all": {"4"},
-        "cuda": {"5"},
-        "rocm": {"6"},
-        "cpu": {"7"},
     }
+
+
+def test_a_wheel_that_names_no_toolkit_is_in_each_channel_of_its_vendors(site):
+    for version, targets in {"4": "sm_80 gfx942", "5": "sm_80", "6": "gfx942", "7": ""}.items():
+        proven_wheel(site.dist, version, targets)
+    for_torch(site.dist, "cu130", "2.11")
+    proven_wheel(site.dist, "1.0+rocm7.2", "gfx942")
+    site.publish()
+    assert listed(site) == {
+        "all": {"4"},
+        "cuda": {"4", "5"},
+        "rocm": {"4", "6"},
+        "cpu": {"7"},
+        "cu130": {"4", "5", "1.0+cu130torch2.11"},
+        "cu130-torch2.11": {"4", "5", "1.0+cu130torch2.11"},
+        "rocm7.2": {"4", "6", "1.0+rocm7.2"},
+    }
+
+
+@pytest.mark.parametrize(
+    "local",
+    [
+        "torch2.11.0.cu130torch2.11",
+        "cu134.cu130torch2.11",
+        "cu134torch2.9.cu130torch2.11",
+        "cu130torch2.11.cu134",
+        "cu130torch2.11.13x",
+    ],
+)
+def test_a_projects_own_label_or_a_librarys_name_does_not_choose_the_channel(site, local):
+    proven_wheel(site.dist, f"1.0+{local}", metadata=["Requires-Dist: torch==2.11.*"])
+    site.publish()
+    assert listed(site).keys() == {"cu130", "cu130-torch2.11"}
 
 
 def lacks_a_kernel(dist):
@@ -135,17 +162,43 @@ def test_a_second_run_writes_nothing(site):
     assert {path: path.stat().st_ino for path in site.out.rglob("[!.]*")} == before
 
 
-@pytest.mark.parametrize("is_listed", [True, False])
-def test_a_published_name_never_gets_other_contents(site, is_listed):
-    wheel = proven_wheel(site.dist)
+@pytest.mark.parametrize(
+    ("is_listed", "name", "version"),
+    [(True, "my_demo", "1.0"), (False, "my_demo", "1.0"), (True, "My.Demo", "1.0.0")],
+)
+def test_a_published_name_never_gets_other_contents(site, is_listed, name, version):
+    wheel = proven_wheel(site.dist, name="my_demo")
     site.publish()
     if not is_listed:
         (site.out / "cu130" / f"{wheel.name}.json").unlink()
     before = site.files()
-    proven_wheel(site.dist, files={"demo/new.py": b""})
+    proven_wheel(site.dist, f"{version}+cu130", name=name, files={"demo/new.py": b""})
     outcome = site.run()
     assert (outcome.status, site.files()) == (2, before)
     assert "give the new build a new version" in " ".join(outcome.out.split())
+
+
+def test_a_damaged_copy_in_the_index_is_restored(site):
+    wheel = proven_wheel(site.dist)
+    site.publish()
+    before = site.files()
+    (site.out / "cu130" / wheel.name).write_bytes(wheel.read_bytes()[:100])
+    site.publish()
+    assert site.files() == before
+
+
+def test_a_wheel_whose_entry_is_deleted_leaves_every_page(site):
+    proven_wheel(site.dist)
+    assert manygpu("index", site.dist, site.out / "nightly").status == 0
+    withdrawn = [proven_wheel(site.dist, name="other"), for_torch(site.dist, "rocm7.2", "2.11")]
+    site.publish()
+    for wheel in withdrawn:
+        for path in [wheel, *site.out.glob(f"*/{wheel.name}*")]:
+            path.unlink()
+    site.publish()
+    pages = {"index.html", "cu130/index.html", "cu130/demo/index.html"}
+    nested = {f"nightly/{path}" for path in pages}
+    assert {path for path in site.files() if path.endswith(".html")} == pages | nested
 
 
 def test_the_entries_are_enough_to_add_to_an_index_that_is_elsewhere(site):
@@ -195,24 +248,60 @@ def test_a_run_that_stops_at_any_write_leaves_the_index_whole(site, monkeypatch)
         ([{"evidence": "ran", "launched": 2}, {}], ("ran", 2, None)),
         ([{"evidence": "ran", "launched": 2}, {"failed": "gpu"}], ("inspected", 0, "gpu")),
         ([{"failed": "gpu"}, {}], ("inspected", 0, "gpu")),
-        ([{"failed": "gpu"}, {"evidence": "ran", "launched": 1}], ("ran", 1, None)),
+        ([{"failed": "emulator"}, {"evidence": "ran", "launched": 1}], ("ran", 1, None)),
     ],
 )
-def test_a_later_report_updates_a_published_wheels_evidence(site, reports, expected):
-    for facts in [{}, *reports]:
-        proven_wheel(site.dist, **facts)
+@pytest.mark.parametrize("has_wheel", [True, False])
+def test_a_later_report_updates_a_published_wheels_evidence(site, reports, expected, has_wheel):
+    proven_wheel(site.dist)
+    site.publish()
+    for facts in reports:
+        wheel = proven_wheel(site.dist, **facts)
+        if not has_wheel:
+            wheel.unlink()
         site.publish()
     assert first_target(site) == expected
 
 
+@pytest.mark.parametrize(("tester", "level"), [("gpu", "ran"), ("emulator", "emulated")])
+def test_an_old_pass_that_is_still_in_the_folder_does_not_hide_a_failure(site, tester, level):
+    wheel = proven_wheel(site.dist, evidence=level)
+    site.publish()
+    proven_wheel(site.folder / "tested", failed=tester)
+    assert manygpu("index", site.folder / "tested", site.out).status == 0
+    assert "stays marked as failed for sm_80" in " ".join(site.publish().err.split())
+    assert first_target(site) == ("inspected", 0, tester)
+    (site.out / "cu130" / f"{wheel.name}.json").unlink()
+    site.publish()
+    assert first_target(site) == (level, 0, None)
+
+
+def built_from(sources, wheel):
+    with editing_report(report_of(wheel)) as report:
+        report.document["sources"] = sources
+
+
 def test_several_folders_give_one_wheel_and_all_its_reports(site):
     folders = [site.folder / name for name in ("built", "tested", "twin")]
-    proven_wheel(folders[0])
-    proven_wheel(folders[1], evidence="ran", launched=1).unlink()
-    proven_wheel(folders[2], files={"demo/new.py": b""}, evidence="ran", launched=2)
-    outcome = manygpu("index", *folders, site.out)
-    assert (outcome.status, first_target(site)) == (0, ("ran", 1, None))
-    assert f"Leaving out {folders[2]}" in outcome.err
+    built_from("same", proven_wheel(folders[0]))
+    built_from("same", tested := proven_wheel(folders[1], evidence="ran", launched=1))
+    tested.unlink()
+    twin = proven_wheel(folders[2], files={"demo/new.py": b""}, evidence="ran", launched=2)
+    built_from("same", twin)
+    for order in (folders, folders[::-1]):
+        outcome = manygpu("index", *order, site.out)
+        assert (outcome.status, first_target(site)) == (0, ("ran", 1, None))
+        assert f"Leaving out {folders[2]}" in outcome.err
+
+
+@pytest.mark.parametrize(("sources", "targets"), [("edited", "sm_80"), ("same", "sm_90a")])
+def test_two_different_builds_of_one_name_are_refused(site, sources, targets):
+    built_from("same", proven_wheel(site.dist, targets="sm_80"))
+    second = site.folder / "second"
+    built_from(sources, proven_wheel(second, targets=targets, files={"demo/new.py": b""}))
+    outcome = manygpu("index", site.dist, second, site.out)
+    assert (outcome.status, site.out.exists()) == (2, False)
+    assert "other sources, settings or targets" in " ".join(outcome.out.split())
 
 
 def test_someone_elses_page_is_not_replaced(site):
@@ -229,6 +318,7 @@ def test_someone_elses_page_is_not_replaced(site):
         (lambda site: shutil.rmtree(site.dist), "is not a folder"),
         (lambda site: next(site.dist.glob("*.whl")).unlink(), "there is no wheel in"),
         (lambda site: site.out.touch(), "is a file"),
+        (lambda site: proven_wheel(site.out, "2.0+cu130"), "name the index's folder last"),
         (lambda site: made_up.write(site.out / "cpu/a.whl.json", b"[]"), "a.whl.json is damaged"),
     ],
 )

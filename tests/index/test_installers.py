@@ -51,3 +51,40 @@ def test_a_wheel_that_was_changed_on_the_server_is_not_installed(site, installer
     for_torch(site.out / "cu130", "cu130", "2.11", files={"demo/extra.py": b""})
     index = f"--index-url={site.url}/cu130-torch2.11"
     assert "hash" in site.install(installer, "demo", "--no-deps", index).lower()
+
+
+def test_a_project_finds_another_of_the_index_under_any_spelling(site, installer):
+    proven_wheel(site.dist, "1.0", "sm_80 gfx942", name="Shared_Kernels")
+    needs = ["Requires-Dist: shared.kernels"]
+    proven_wheel(site.dist, "1.0+rocm7.2", "gfx942", name="my_app", metadata=needs)
+    site.publish()
+    installed = site.install(installer, "My.App", f"--index-url={site.url}/rocm7.2-torch2.11")
+    assert installed == {"my_app": "1.0+rocm7.2", "Shared_Kernels": "1.0"}
+
+
+def test_a_build_for_a_few_targets_is_installed_only_by_its_own_version(site, installer):
+    for version, targets in {"1.0": "sm_80 sm_90a gfx942", "1.0+sm90a": "sm_90a"}.items():
+        proven_wheel(site.dist, version, targets, name="kernels")
+    site.publish()
+    for asked, expected in {"": "1.0", "==1.0": "1.0", "==1.0+sm90a": "1.0+sm90a"}.items():
+        installed = site.install(installer, f"kernels{asked}", f"--index-url={site.url}/cuda")
+        assert installed == {"kernels": expected}
+
+
+@pytest.mark.parametrize(("python", "processor"), [("3.13", "x86_64"), ("3.11", "aarch64")])
+def test_one_channel_serves_each_python_and_processor(site, installer, python, processor):
+    for abi in ("cp311", "cp313"):
+        for each, targets in {"x86_64": "sm_90a gfx942", "aarch64": "sm_90a"}.items():
+            tags = f"{abi}-{abi}-manylinux_2_28_{each}"
+            files = {"kernels/__init__.py": f"BUILD = {tags!r}".encode()}
+            proven_wheel(site.dist, "1.0", targets, name="kernels", tags=tags, files=files)
+    site.publish()
+    machine = {
+        "pip": f"--platform=manylinux_2_28_{processor}",
+        "uv": f"--python-platform={processor}-manylinux_2_28",
+    }
+    words = [machine[installer], f"--python-version={python}", f"--index-url={site.url}/cuda"]
+    abi = "cp" + python.replace(".", "")
+    assert site.install(installer, "kernels", "--no-deps", *words) == {
+        "kernels": f"{abi}-{abi}-manylinux_2_28_{processor}"
+    }

@@ -1,7 +1,6 @@
 """The page for people, in Firefox."""
 
 import os
-import shlex
 
 import pytest
 from selenium import webdriver
@@ -70,23 +69,56 @@ def test_the_choices_lead_to_the_wheel_that_fits(firefox, site):
         ({"python": "3.11"}, []),
     ]:
         assert page.choose(**choices).offered == offered, choices
-    assert page.texts("#answer")[0].startswith("No wheel fits")
+    assert page.texts("#answer")[0].startswith("No wheel for x86_64 fits")
+
+
+def test_a_card_that_is_sold_with_an_arm_processor_gets_only_its_wheel(firefox, site):
+    proven_wheel(site.dist, "1.0", "sm_90a sm_120f gfx942")
+    page = Page(firefox, site).choose(gpu="DGX Spark")
+    assert page.texts("#answer")[0].startswith("No wheel for aarch64 fits")
+    proven_wheel(site.dist, "1.0", "sm_90a sm_120f", tags="py3-none-manylinux_2_28_aarch64")
+    page = Page(firefox, site)
+    for choices, processor in [
+        ({"gpu": "GH200"}, "aarch64"),
+        ({"gpu": "H100"}, "x86_64"),
+        ({"processor": "aarch64"}, "aarch64"),
+    ]:
+        [command] = page.choose(**choices).texts("pre")
+        assert f"_{processor}.whl#" in command, choices
+
+
+def test_a_project_offers_its_own_torches_and_its_whole_wheel_first(firefox, site):
+    for_torch(site.dist, "cu130", "2.11stable")
+    for_torch(site.dist, "cu132", "2.16", name="other")
+    for version, targets in {"1.0": "sm_80 sm_90a", "1.0+sm90a": "sm_90a"}.items():
+        proven_wheel(site.dist, version, targets, name="plain")
+    page = Page(firefox, site)
+    assert page.texts("#torch option") == ["2.11", "later"]
+    assert page.choose(project="plain", gpu="H100").offered == ["plain 1.0", "plain 1.0+sm90a"]
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_its_commands_install_that_wheel(firefox, site, installer):
+def test_its_commands_install_that_wheel_and_replace_another_vendors_torch(
+    firefox, site, installer
+):
     for_torch(site.dist, "rocm7.2", "2.11", "gfx942")
     for_torch(site.dist, "rocm7.2", "2.14", "gfx942")
-    proven_wheel(site.dist, "1.0", "gfx942", name="plain")
+    proven_wheel(site.dist, "1.0", "gfx942", name="plain", metadata=["Requires-Dist: shared"])
+    proven_wheel(site.dist, "3.0", "sm_80 gfx942", name="shared")
+    proven_wheel(site.dist, "2.11.0+rocm7.2", "gfx942", name="torch")
     page = Page(firefox, site).choose(gpu="MI300X", torch="2.11", installer=installer)
-    torch, wheel = page.texts("pre")[0].splitlines()
-    assert torch.endswith("'torch==2.11.*' --index-url https://download.pytorch.org/whl/rocm7.2")
-    [plain] = page.choose(project="plain").texts("pre")
-    for command, expected in [(wheel, {"demo": "1.0+rocm7.2torch2.11"}), (plain, {"plain": "1.0"})]:
-        program, _, words = command.partition(" install ")
-        assert program == {"pip": "pip", "uv": "uv pip"}[installer]
-        instead_of_pypi = ["--no-deps", f"--index-url={site.url}/none"]
-        assert site.install(installer, *shlex.split(words), *instead_of_pypi) == expected
+    commands = "\n".join(page.texts("pre") + page.choose(project="plain").texts("pre"))
+    assert "'torch==2.11.*' --index-url https://download.pytorch.org/whl/rocm7.2\n" in commands
+
+    for_nvidia = proven_wheel(site.folder / "pypi", "2.11.0", name="torch")
+    program = {"pip": "pip", "uv": "uv pip"}[installer]
+    commands = commands.replace("https://download.pytorch.org/whl", site.url)
+    assert site.run_in_new_environment(f"{program} install {for_nvidia}\n{commands}") == {
+        "torch": "2.11.0+rocm7.2",
+        "demo": "1.0+rocm7.2torch2.11",
+        "plain": "1.0",
+        "shared": "3.0",
+    }
 
 
 def test_each_targets_evidence_is_shown_and_a_failure_withdraws_the_command(firefox, site):

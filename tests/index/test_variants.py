@@ -106,7 +106,34 @@ def test_a_variant_claims_only_what_its_code_runs_on(site, targets, options, cud
     assert set(properties["sm_arch"]) == set(values.split())
 
 
-def test_a_wheel_that_no_property_describes_is_named(site):
-    proven_wheel(site.dist, targets="sm_100a")
+@pytest.mark.parametrize("targets", ["sm_100a", ""])
+def test_a_wheel_that_no_property_describes_is_named(site, targets):
+    proven_wheel(site.dist, targets=targets)
     assert "gets no variant" in site.publish("--variants").err
     assert not list(site.out.glob("variants/*-variants.json"))
+
+
+def test_the_plain_wheel_is_not_a_build_for_a_few_targets(site):
+    proven_wheel(site.dist, "1.0", "sm_80 sm_90a gfx942")
+    proven_wheel(site.dist, "1.0+sm80.gfx942", "sm_80 gfx942")
+    site.publish("--variants")
+    assert site.install("pip", "demo", f"--index-url={site.url}/variants") == {"demo": "1.0"}
+
+
+@pytest.mark.parametrize(
+    ("processor", "cuda", "gpu", "expected"),
+    [
+        ("aarch64", "13.0", "12.1", "1.0+cu130.arm"),
+        ("aarch64", "12.8", "9.0", "1.0+cu128.arm"),
+        ("x86_64", "13.0", "9.0", "1.0+cu128"),  # the better variant is for another processor
+    ],
+)
+def test_uv_chooses_among_the_variants_for_its_processor(site, processor, cuda, gpu, expected):
+    arm = "py3-none-manylinux_2_28_aarch64"
+    proven_wheel(site.dist, "1.0+cu130.arm", "sm_90a sm_120f", name="Demo", tags=arm)
+    proven_wheel(site.dist, "1.0+cu128.arm", "sm_90a", cuda=128, name="Demo", tags=arm)
+    proven_wheel(site.dist, "1.0+cu128", "sm_90a", cuda=128, name="Demo")
+    proven_wheel(site.dist, "1.0", "sm_80 gfx942", name="Demo")
+    site.publish("--variants")
+    machine = f"--python-platform={processor}-manylinux_2_28"
+    assert on_machine(site, cuda, gpu, "variants", machine) == {"Demo": expected}

@@ -7,6 +7,7 @@ from support import made_up
 from support.foreign_wheel import record_row
 
 KERNELS = ("scale", "shift")
+_EM_AARCH64 = (183).to_bytes(2, "little")
 
 
 def proven_wheel(
@@ -30,9 +31,12 @@ def proven_wheel(
     units += [made_up.bundle(amd, KERNELS)] if amd else []
     library, info = f"{name}/{library}", f"{name}-{version}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *metadata]
+    code = made_up.library(*units)
+    if tags.endswith("aarch64"):
+        code = code[:18] + _EM_AARCH64 + code[20:]
     members = {
         f"{name}/__init__.py": f"BUILD = {version!r}\n".encode(),
-        library: made_up.library(*units),
+        library: code,
         f"{info}/METADATA": "\n".join(fields).encode() + b"\n",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tags}\n".encode(),
         **(files or {}),

@@ -34,6 +34,16 @@ class Admitted:
     metadata: bytes
 
 
+@dataclass(frozen=True)
+class Admission:
+    wheels: list[Admitted]
+    retested: list[Entry]  # published wheels of which the folders have only a report
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*(each.entry for each in self.wheels), *self.retested]
+
+
 class RefusedError(ManygpuError):
     def __init__(self, refusals: Mapping[Path, ManygpuError]) -> None:
         super().__init__(f"refused {count(len(refusals), 'wheel')}, so the index is unchanged")
@@ -41,29 +51,40 @@ class RefusedError(ManygpuError):
         self.exit_status = min(error.exit_status for error in refusals.values())
 
 
-def admit(
-    folders: Sequence[Path], published: Iterable[Entry], progress: Progress
-) -> list[Admitted]:
+def admit(folders: Sequence[Path], published: Iterable[Entry], progress: Progress) -> Admission:
     """Every wheel in these folders, or else a RefusedError with all the reasons."""
-    wheels = _wheels_in(folders)
+    wheels = {wheel: (wheel.name, sha256(wheel)) for wheel in _wheels_in(folders)}
     reports = _reports_by_wheel(folders)
     known = {(entry.file, entry.sha256): entry for entry in published}
-    admitted, refusals = [], {}
-    first_of_name: dict[str, tuple[Path, str]] = {}
-    for wheel in wheels:
-        identity = wheel.name, sha256(wheel)
-        first, digest = first_of_name.setdefault(wheel.name, (wheel, identity[1]))
-        if first != wheel:
-            if digest != identity[1]:  # as when two Pythons' jobs each make the stable-ABI wheel
-                progress(f"Leaving out {one_line(str(wheel))}, as {first.parent} has that name too")
-            continue
+    without_wheel = sorted((known.keys() & reports.keys()) - set(wheels.values()))
+    if not wheels and not without_wheel:
+        raise BadInputError(
+            f"there is no wheel in {some(map(str, folders))}; "
+            "name the output folder of manygpu build"
+        )
+    admission, refusals = Admission([], []), {}
+    first_of_name: dict[str, Path] = {}
+    for wheel in sorted(wheels, key=lambda each: wheels[each] not in known):
+        identity, first = wheels[wheel], first_of_name.setdefault(wheel.name, wheel)
         try:
-            admitted.append(_admit(wheel, digest, reports[identity], known.get(identity)))
+            if first == wheel:
+                admitted = _admit(wheel, identity[1], reports[identity], known.get(identity))
+                admission.wheels.append(admitted)
+            elif identity != wheels[first]:
+                _require_same_build(first, reports[wheels[first]], reports[identity])
+                progress(f"Leaving out {one_line(str(wheel))}, as {first.parent} has that name too")
         except (BadInputError, CheckFailedError) as error:
             refusals[wheel] = error
+    for identity in without_wheel:
+        try:
+            admission.retested.append(_with_evidence(known[identity], reports[identity]))
+        except BadInputError as error:
+            refusals[Path(identity[0])] = error
     if refusals:
         raise RefusedError(refusals)
-    return admitted
+    for entry in admission.entries:
+        _note_earlier_failures(entry, reports[entry.file, entry.sha256], progress)
+    return admission
 
 
 def read_metadata(wheel: Path) -> bytes:
@@ -85,11 +106,7 @@ def _wheels_in(folders: Sequence[Path]) -> list[Path]:
             raise BadInputError(f"{folder} is not a folder; name the one that has the wheels")
     wheels = [path for folder in dict.fromkeys(folders) for path in sorted(folder.glob("*.whl"))]
     # macOS leaves a hidden ._ file beside each file that it copies to another system.
-    if wheels := [path for path in wheels if not path.name.startswith(".")]:
-        return wheels
-    raise BadInputError(
-        f"there is no wheel in {some(map(str, folders))}; name the output folder of manygpu build"
-    )
+    return [path for path in wheels if not path.name.startswith(".")]
 
 
 def _reports_by_wheel(folders: Sequence[Path]) -> defaultdict[tuple[str, str], list[Report]]:
@@ -107,15 +124,40 @@ def _admit(wheel: Path, digest: str, reports: Sequence[Report], known: Entry | N
     if not reports:
         raise _no_report(wheel)
     metadata = read_metadata(wheel)
-    entry = known or _audited_entry(wheel, name, digest, metadata, reports)
-    held = {(row.library, row.target) for row in entry.targets}
-    if absent := {target for _, target in _claims(reports) - held}:
-        raise _foreign_report(f"gives evidence for {some(absent)}, which the wheel does not hold")
-    entry = replace(entry, targets=[row.with_reports(reports) for row in entry.targets])
+    entry = _with_evidence(known or _audited_entry(wheel, name, digest, metadata, reports), reports)
     # For a wheel that is published already, the page must get the failure.
     if not known and (failed := {row.target for row in entry.targets if row.failed}):
         raise CheckFailedError(f"its report says that its test failed for {some(failed)}")
     return Admitted(wheel, entry, metadata)
+
+
+def _with_evidence(entry: Entry, reports: Sequence[Report]) -> Entry:
+    held = {(row.library, row.target) for row in entry.targets}
+    if absent := {target for _, target in _claims(reports) - held}:
+        raise _foreign_report(f"gives evidence for {some(absent)}, which the wheel does not hold")
+    return replace(entry, targets=[row.with_reports(reports) for row in entry.targets])
+
+
+def _note_earlier_failures(entry: Entry, reports: Sequence[Report], progress: Progress) -> None:
+    reported = {target for report in reports for _, target in report.failures}
+    if earlier := {row.target for row in entry.targets if row.failed} - reported:
+        progress(
+            f"{entry.file} stays marked as failed for {some(earlier)}. "
+            f"To clear that, delete {entry.path}.json from the index and add the wheel again"
+        )
+
+
+def _require_same_build(first: Path, ours: Sequence[Report], theirs: Sequence[Report]) -> None:
+    """Two Pythons' jobs each make the stable-ABI wheel, and then either will do."""
+    builds = [
+        (each.document.get("sources"), each.document.get("settings"), set(each.evidence))
+        for each in (*ours, *theirs)
+    ]
+    if not theirs or not all(build[0] and build == builds[0] for build in builds):
+        raise BadInputError(
+            f"{first.parent} has a wheel of this name from other sources, settings or targets, and "
+            "only one can be published; leave one out, or give it a new version"
+        )
 
 
 def _audited_entry(

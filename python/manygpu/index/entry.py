@@ -27,13 +27,14 @@ class Proven:
     failed: Tester | None = None
 
     def with_reports(self, reports: Sequence[Report]) -> "Proven":
-        """Each GPU machine adds to its own copy of a report. One failure outweighs all passes."""
+        """Each GPU machine adds to its own copy of a report. One failure outweighs all passes.
+
+        That holds across runs too, as nothing tells a new pass from one that preceded the failure.
+        """
         key = self.library, self.target
         levels = [report.evidence.get(key, "compiled") for report in reports]
         best = max([self.evidence, *levels], key=LEVELS.index)
-        failures = {report.failures.get(key) for report in reports}
-        if "ran" not in levels and not (self.failed == "emulator" and "emulated" in levels):
-            failures.add(self.failed)
+        failures = {self.failed, *(report.failures.get(key) for report in reports)}
         if "gpu" in failures or ("emulator" in failures and best != "ran"):
             level = min(best, LEVELS[1], key=LEVELS.index)
             failed: Tester = "gpu" if "gpu" in failures else "emulator"

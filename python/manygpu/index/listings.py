@@ -1,38 +1,15 @@
 """The pages that installers read: one simple index (PEP 503) for each channel."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable
 from html import escape
 from urllib.parse import quote
 
+from manygpu.index.channels import Channels
 from manygpu.index.entry import Entry
 
 GENERATOR = '<meta name="generator" content="manygpu index">'
-
-Channels = dict[str, dict[str, list[Entry]]]  # by channel, then by project
-
-
-def by_channel(entries: Sequence[Entry]) -> Channels:
-    """cu130 lists the wheels for every torch, as PyTorch's index does. cu130-torch2.11 has one."""
-    torches = defaultdict(set)
-    for entry in entries:
-        if entry.name.torch:
-            torches[entry.channel].add(entry.name.torch)
-    channels: Channels = defaultdict(lambda: defaultdict(list))
-    for entry in entries:
-        name = entry.name
-        fitting = [torch for torch in torches[entry.channel] if name.fits_torch(torch)]
-        homes = [f"{entry.channel}-torch{torch}" for torch in fitting]
-        # Among wheels for several torches, only its requirement ties a wheel to the right one.
-        if entry.requires_torch or not name.torch:
-            homes.append(entry.channel)
-        for home in homes:
-            channels[home][name.project].append(entry)
-    return dict(sorted(channels.items()))
-
-
-def narrowest_channel(entry: Entry) -> str:
-    return f"{entry.channel}-torch{entry.name.torch}" if entry.name.torch else entry.channel
+_PROJECT_TITLE = "Links for"
+_PARTIAL = "it has code for only some of the GPUs that this release supports"
 
 
 def variant_list_path(entry: Entry) -> str:
@@ -40,25 +17,31 @@ def variant_list_path(entry: Entry) -> str:
     return f"{entry.channel}/{'-'.join(entry.file.split('-')[:2])}-variants.json"
 
 
-def listing_pages(channels: Channels) -> dict[str, str]:
+def is_project_page(text: bytes) -> bool:
+    return GENERATOR.encode() in text and f"<title>{_PROJECT_TITLE} ".encode() in text
+
+
+def listing_pages(channels: Channels, partial: Container[str]) -> dict[str, str]:
     """By path. Each page comes after those that it links to."""
     pages = {}
     for channel, projects in channels.items():
         for project, entries in projects.items():
             lists = sorted({variant_list_path(entry) for entry in entries if entry.variant})
-            links = [*map(_wheel_link, entries), *map(_file_link, lists)]
-            pages[f"{channel}/{project}/index.html"] = _page(f"Links for {project}", links)
+            links = [_wheel_link(entry, is_partial=entry.path in partial) for entry in entries]
+            links += map(_file_link, lists)
+            pages[f"{channel}/{project}/index.html"] = _page(f"{_PROJECT_TITLE} {project}", links)
         links = [f'<a href="{project}/">{project}</a>' for project in sorted(projects)]
         pages[f"{channel}/index.html"] = _page(channel, links)
     return pages
 
 
-def _wheel_link(entry: Entry) -> str:
+def _wheel_link(entry: Entry, *, is_partial: bool) -> str:
     metadata = f"sha256={entry.metadata_sha256}"
     attributes = {
         "data-requires-python": entry.requires_python,
         "data-core-metadata": metadata,
         "data-dist-info-metadata": metadata,  # its name before pip 23.2
+        "data-yanked": _PARTIAL if is_partial else None,  # only an exact version then installs it
     }
     text = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items() if value)
     return _file_link(entry.path, f"#sha256={entry.sha256}", text)

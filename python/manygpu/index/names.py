@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from packaging.tags import Tag
-from packaging.utils import parse_wheel_filename
+from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
 
 from manygpu.errors import BadInputError
@@ -13,12 +13,15 @@ from manygpu.errors import BadInputError
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+!-]*")
 _TOOLKIT = re.compile(r"(?<![a-z0-9])(cu[0-9]{3,4}|rocm[0-9]+(\.[0-9]+)?)(?=$|\.|torch)")
 _TORCH = re.compile(r"torch(?P<version>[0-9]+\.[0-9]+(\.[0-9]+)?)(?P<stable>stable)?")
+# A project's own label can stand before the build's, and a library's name after it.
+_BUILDS_LABEL = re.compile(rf".*({_TOOLKIT.pattern}{_TORCH.pattern})(?=$|\.)")
 
 
 @dataclass(frozen=True)
 class WheelName:
     project: str  # normalized, as in an index's URLs
     version: Version
+    build: BuildTag
     tags: frozenset[Tag]
     toolkit: str | None  # cu130 or rocm7.2
     torch: str | None
@@ -29,15 +32,18 @@ class WheelName:
         try:
             if not _PLAIN.fullmatch(file):
                 raise ValueError
-            project, version, _, tags = parse_wheel_filename(file)
+            project, version, build, tags = parse_wheel_filename(file)
         except ValueError:
             raise BadInputError(
                 "its file name is not that of a wheel; give it the name that the build gave it"
             ) from None
-        toolkit, torch = (pattern.search(version.local or "") for pattern in (_TOOLKIT, _TORCH))
+        label = version.local or ""
+        label = found[1] if (found := _BUILDS_LABEL.match(label)) else label
+        toolkit, torch = _TOOLKIT.search(label), _TORCH.search(label)
         return cls(
             project,
             version,
+            build,
             tags,
             toolkit[0] if toolkit else None,
             torch["version"] if torch else None,

@@ -25,7 +25,7 @@ def properties_of(wheel: Path) -> dict[str, list[str]]:
     """Empty if no value of the provider's is true of the wheel."""
     needs = _cuda_by_target(wheel)
     cubins = [target for target in needs if not target.is_ptx]
-    cuda = max(needs[target] for target in cubins or needs)
+    cuda = max((needs[target] for target in cubins or needs), default=_FIRST_CUDA)
     # PTX can need a later driver than the cubins do, and a variant has only one bound.
     usable = [target for target in needs if needs[target] <= cuda]
     gpus = _gpus(is_arm="aarch64" in wheel.name.rpartition("-")[2])

@@ -4,6 +4,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const field = (id) => document.getElementById(id);
 const distinct = (values) => [...new Set(values)];
 const NO_GPU = "none";
+const FREE_THREADED = /\dt$/;
 const TORCH_INDEX = "https://download.pytorch.org/whl/";
 
 // `append` makes a text node of every string, so a wheel's text is never read as markup.
@@ -13,10 +14,11 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-// Keeps the visitor's choice where it can, and otherwise takes the last value.
+// Keeps the visitor's choice where it can, and otherwise takes the last usual value.
 function offer(id, values) {
   const select = field(id);
-  const chosen = values.includes(select.value) ? select.value : values.at(-1);
+  const usual = values.findLast((value) => !FREE_THREADED.test(value)) ?? values.at(-1);
+  const chosen = values.includes(select.value) ? select.value : usual;
   select.replaceChildren(...values.map((value) => new Option(value)));
   select.value = chosen;
   select.parentElement.hidden = values.length === 0;
@@ -45,6 +47,10 @@ function wheelsOfProject() {
   return data.wheels.filter((wheel) => wheel.project === field("project").value);
 }
 
+// A GH200 or a Jetson is sold with one kind of processor, so the visitor has no choice to make.
+const isArmCard = () => data.armCards.includes(field("gpu").selectedOptions[0].text);
+const processor = () => (isArmCard() ? "aarch64" : field("processor").value);
+
 // The wheel's target that the chosen GPU would load.
 function loadedTarget(wheel) {
   const gpu = data.gpus.find((each) => each.target === field("gpu").value);
@@ -60,7 +66,7 @@ function fits(wheel) {
     (field("gpu").value === NO_GPU ? wheel.targets.length === 0 : loadedTarget(wheel)) &&
     (wheel.torches.length === 0 || wheel.torches.includes(field("torch").value)) &&
     wheel.pythons.includes(field("python").value) &&
-    wheel.processors.includes(field("processor").value)
+    wheel.processors.includes(processor())
   );
 }
 
@@ -68,22 +74,34 @@ const quoted = (word) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 const address = (path) => new URL(path.split("/").map(encodeURIComponent).join("/"), location).href;
 
-function commands(wheel) {
-  const lines = [];
+const pip = () => (field("installer").value === "uv" ? ["uv", "pip"] : ["pip"]);
+const commandBlock = (...lines) =>
+  element("pre", {}, lines.map((words) => [...pip(), ...words].map(quoted).join(" ")).join("\n"));
+
+// Any vendor's build of that version satisfies an installer, so the one that is there must go.
+function torchSteps(wheel) {
+  if (!wheel.toolkit || wheel.torches.length === 0) return [];
   const torch = field("torch").value;
-  if (wheel.toolkit && wheel.torches.length > 0) {
-    const series = torch.split(".").length === 2 ? ".*" : "";
-    const requirement = torch === "later" ? "torch" : `torch==${torch}${series}`;
-    lines.push([requirement, "--index-url", TORCH_INDEX + wheel.toolkit]);
-  }
+  const series = torch.split(".").length === 2 ? ".*" : "";
+  const [requirement, wanted] =
+    torch === "later" ? ["torch", "PyTorch"] : [`torch==${torch}${series}`, `PyTorch ${torch}`];
+  return [
+    element("p", {}, `Unless you have ${wanted} for ${wheel.toolkit} already, install it first:`),
+    commandBlock(
+      ["uninstall", ...(field("installer").value === "uv" ? [] : ["--yes"]), "torch"],
+      ["install", requirement, "--index-url", TORCH_INDEX + wheel.toolkit],
+    ),
+    element("p", {}, "Then install the wheel:"),
+  ];
+}
+
+function installSteps(wheel) {
   // PyPI takes no local version, so nothing there can answer to one. Any other version it might.
-  lines.push(
-    wheel.version.includes("+")
-      ? [`${wheel.project}==${wheel.version}`, "--extra-index-url", address(`${wheel.channel}/`)]
-      : [`${wheel.project} @ ${address(wheel.path)}#sha256=${wheel.sha256}`],
-  );
-  const install = field("installer").value === "uv" ? "uv pip install" : "pip install";
-  return lines.map((words) => [install, ...words.map(quoted)].join(" ")).join("\n");
+  const requirement = wheel.version.includes("+")
+    ? `${wheel.project}==${wheel.version}`
+    : `${wheel.project} @ ${address(wheel.path)}#sha256=${wheel.sha256}`;
+  const index = address(`${wheel.channel}/`);
+  return [...torchSteps(wheel), commandBlock(["install", requirement, "--extra-index-url", index])];
 }
 
 function evidenceTable(wheel) {
@@ -117,9 +135,9 @@ function describe(wheel) {
     {},
     element("h2", {}, `${wheel.project} ${wheel.version}`),
     ...notes.filter(Boolean).map((note) => element("p", {}, note)),
-    hasFailed(wheel)
-      ? element("p", {}, "Its test failed for this GPU, so do not install it.")
-      : element("pre", {}, commands(wheel)),
+    ...(hasFailed(wheel)
+      ? [element("p", {}, "Its test failed for this GPU, so do not install it.")]
+      : installSteps(wheel)),
     wheel.targets.length > 0 ? evidenceTable(wheel) : "",
     element("p", {}, link, ` (${wheel.size})`),
   );
@@ -137,8 +155,9 @@ function chosenWheels() {
 
 function answer() {
   const advice = field("gpu").value
-    ? "No wheel fits this GPU with this PyTorch, Python and processor."
+    ? `No wheel for ${processor()} fits this GPU with this PyTorch and Python.`
     : "Choose your GPU to get the command that installs the right wheel.";
+  field("processor").parentElement.hidden = isArmCard();
   const articles = chosenWheels().map(describe);
   field("answer").replaceChildren(...(articles.length > 0 ? articles : [element("p", {}, advice)]));
 }

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict
 from functools import cache
 from html import escape
@@ -15,13 +16,14 @@ from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.version import Version
 
 from manygpu.arch import Target, compatibility
-from manygpu.arch.cards import CARDS
+from manygpu.arch.cards import CARDS, host_processor
 from manygpu.arch.catalog import CUBIN_DRIVERS, PROCESSORS
 from manygpu.arch.compatible import load_order
 from manygpu.binary.code import as_target
 from manygpu.errors import BadInputError
+from manygpu.index.channels import narrowest_channel
 from manygpu.index.entry import VARIANTS, Entry
-from manygpu.index.listings import GENERATOR, narrowest_channel
+from manygpu.index.listings import GENERATOR
 from manygpu.wording import format_size, in_order
 
 _HERE = Path(__file__).parent
@@ -30,16 +32,19 @@ _LATER_TORCH = "later"
 _RARE_SETTINGS = {"xnack+", "sramecc-"}  # a GPU has these only where somebody has changed them
 
 
-def page_for_people(entries: Sequence[Entry], channels: Iterable[str]) -> str:
+def page_for_people(
+    entries: Sequence[Entry], channels: Iterable[str], partial: Container[str]
+) -> str:
     wheels = [entry for entry in entries if entry.channel != VARIANTS]
-    wheels.sort(key=lambda entry: entry.name.version, reverse=True)
+    wheels.sort(key=lambda entry: (entry.path not in partial, entry.name.version), reverse=True)
     pythons = _pythons({tag for entry in wheels for tag in entry.name.tags})
-    torches = sorted({each.name.torch for each in wheels if each.name.torch}, key=Version)
+    torches = _torches_by_project(wheels)
     data = {
         "gpus": _gpus({row.target for entry in wheels for row in entry.targets}),
+        "armCards": [card for card in CARDS if host_processor(card)],
         "pythons": pythons,
-        "torches": [*torches, _LATER_TORCH],
-        "wheels": [_wheel(entry, pythons, torches) for entry in wheels],
+        "torches": [*sorted(set().union(*torches.values()), key=_torch_order), _LATER_TORCH],
+        "wheels": [_wheel(entry, pythons, torches[entry.name.project]) for entry in wheels],
     }
     script = (_HERE / "page.js").read_text(encoding="utf-8")
     parts = {
@@ -54,9 +59,22 @@ def page_for_people(entries: Sequence[Entry], channels: Iterable[str]) -> str:
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], template)
 
 
-def _wheel(entry: Entry, pythons: tuple[str, ...], torches: Sequence[str]) -> dict[str, object]:
+def _torches_by_project(wheels: Iterable[Entry]) -> defaultdict[str, set[str]]:
+    """Another project's torch may not exist for this one's toolkit."""
+    torches = defaultdict(set)
+    for entry in wheels:
+        if entry.name.torch:
+            torches[entry.name.project].add(entry.name.torch)
+    return torches
+
+
+def _torch_order(torch: str) -> tuple[int, ...]:
+    return Version(torch).release
+
+
+def _wheel(entry: Entry, pythons: tuple[str, ...], torches: set[str]) -> dict[str, object]:
     name = entry.name
-    fitting = [torch for torch in torches if name.torch and name.fits_torch(torch)]
+    fitting = [torch for torch in sorted(torches) if name.torch and name.fits_torch(torch)]
     cuda = re.fullmatch(r"cu([0-9]+)[0-9]", entry.channel)
     return {
         "project": name.project,

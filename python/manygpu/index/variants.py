@@ -5,7 +5,7 @@ The variants of a release must share one version, so each is a copy of a wheel u
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,8 +63,8 @@ def _wanted(
 ) -> Iterator[tuple[Admitted, Properties]]:
     """Where two would have one name, the better comes first. A plain wheel has no properties."""
     sound = [each for each in admitted if not any(row.failed for row in each.entry.targets)]
-    yield from ((each, {}) for each in sound if each.entry.channel == "all")
-    yield from ((each, {}) for each in sound if each.entry.channel == "cpu")
+    for channel in ("all", "cpu"):
+        yield from _as_plain(each for each in sound if each.entry.channel == channel)
     nvidia = [each for each in sound if each.entry.channel.startswith("cu")]
     nvidia.sort(key=lambda each: each.entry.name.version, reverse=True)
     for each in nvidia:
@@ -72,8 +72,12 @@ def _wanted(
             yield each, properties
         else:
             progress(f"{each.wheel.name} gets no variant, as none could name its GPUs alone")
-    by_reach = sorted(nvidia, key=lambda each: -len({row.target for row in each.entry.targets}))
-    yield from ((each, {}) for each in by_reach)
+    yield from _as_plain(nvidia)
+
+
+def _as_plain(wheels: Iterable[Admitted]) -> Iterator[tuple[Admitted, Properties]]:
+    by_reach = sorted(wheels, key=lambda each: -len({row.target for row in each.entry.targets}))
+    return ((each, {}) for each in by_reach)
 
 
 def _description(properties: Properties) -> VariantDescription:
