@@ -45,7 +45,7 @@ defaults:
 jobs:
   plan:
     name: List the jobs
-    runs-on: ubuntu-24.04
+    runs-on: ${{ inputs.runs-on }} # as a job's name can come from the runner's Python
     timeout-minutes: 20
     permissions:
       contents: read
@@ -55,6 +55,7 @@ jobs:
       - &checkout
         uses: actions/checkout@8e8c483db84b4bee98b60c0593521ed34d9990e8 # v6.0.1
         with:
+          fetch-depth: 0 # many projects take their version from the last tag
           persist-credentials: false
           submodules: recursive
       - &install
@@ -107,6 +108,7 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     concurrency:
       group: manygpu-index-${{ inputs.branch }}
+      queue: max # or else a third run would cancel the second, and its wheels would be lost
     permissions:
       contents: write # to push the index's branch
       pages: write # to deploy it
@@ -139,8 +141,36 @@ jobs:
             -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
             commit --allow-empty --message "Add the wheels of $GITHUB_SHA"
           git -C index push origin "HEAD:refs/heads/$BRANCH"
-      - uses: actions/upload-pages-artifact@7b1f4a764d45c48632c6b24a0339c27f5614fb0b # v4.0.0
+      - id: upload
+        uses: actions/upload-pages-artifact@7b1f4a764d45c48632c6b24a0339c27f5614fb0b # v4.0.0
         with:
+          name: index-${{ github.run_attempt }} # a job that is run again needs a new name
           path: index
+      # actions/deploy-pages names a deployment after the project's commit. For a second tag on that
+      # commit, Pages then reports success and goes on serving the old site.
       - id: deploy
-        uses: actions/deploy-pages@d6db90164ac5ed86f2b6aed7e0febac5b3c0c03e # v4.0.5
+        name: Deploy the index's own commit
+        timeout-minutes: 15
+        run: |
+          ask() { curl --silent --show-error --fail --retry 5 --oauth2-bearer "$@"; }
+          deployments="$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/pages/deployments"
+          deployment=$(
+            ask "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" "$ACTIONS_ID_TOKEN_REQUEST_URL" |
+              jq --argjson artifact "$ARTIFACT" --arg commit "$(git -C index rev-parse HEAD)" \
+                '{artifact_id: $artifact, pages_build_version: $commit, oidc_token: .value}' |
+              ask "$TOKEN" --json @- "$deployments"
+          ) || { echo "::error::Cannot deploy. Is Pages' source set to GitHub Actions?"; exit 1; }
+          jq --raw-output '"page_url=" + .page_url' <<< "$deployment" >> "$GITHUB_OUTPUT"
+          id=$(jq --raw-output '.id // (.status_url | split("/")[-1])' <<< "$deployment")
+          while status=$(ask "$TOKEN" "$deployments/$id" | jq --raw-output .status); do
+            case $status in
+              succeed) exit ;;
+              *_failed | *_cancelled | *_lost) break ;;
+            esac
+            sleep 2
+          done
+          echo "::error::The deployment did not succeed. Its last status was: $status"
+          exit 1
+        env:
+          ARTIFACT: ${{ steps.upload.outputs.artifact_id }}
+          TOKEN: ${{ github.token }}

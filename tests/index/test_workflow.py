@@ -7,7 +7,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -56,10 +59,57 @@ class Runner:
         assert status == 0, output
         return json.loads((self.temp / "outputs").read_text().removeprefix("jobs="))
 
-    def publish(self, origin, **variables):
+    def try_to_publish(self, origin, pages, **variables):
         git("clone", origin, self.temp / "index")
-        status, output = self.run("publish", self.temp, BRANCH="wheels", **variables)
+        return self.run("publish", self.temp, BRANCH="wheels", **pages.variables, **variables)
+
+    def publish(self, origin, pages, **variables):
+        status, output = self.try_to_publish(origin, pages, **variables)
         assert status == 0, output
+
+
+@pytest.fixture
+def pages():
+    """GitHub's API for Pages, and its issuer of identity tokens."""
+    if not (shutil.which("curl") and shutil.which("jq")):
+        pytest.skip("the job that publishes needs curl and jq, as GitHub's runners have them")
+    pages = SimpleNamespace(is_on=True, statuses=[], deployed=[])
+    deployments = "/repos/an/owner/pages/deployments"
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/identity":
+                return self.answer("for-identity", {"value": "identity"})
+            is_known = self.path == f"{deployments}/{pages.deployed[-1]['pages_build_version']}"
+            status = pages.statuses.pop(0) if pages.statuses else "succeed"
+            return self.answer("for-api", is_known and {"status": status})
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            pages.deployed.append(body)
+            made = {"id": body["pages_build_version"], "page_url": "https://an.example/owner/"}
+            self.answer("for-api", pages.is_on and self.path == deployments and made)
+
+        def answer(self, token, body):
+            is_allowed = self.headers["Authorization"] == f"Bearer {token}"
+            self.send_response(200 if body and is_allowed else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        pages.variables = {
+            "ACTIONS_ID_TOKEN_REQUEST_TOKEN": "for-identity",
+            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{url}/identity",
+            "ARTIFACT": "7",
+            "GITHUB_API_URL": url,
+            "GITHUB_REPOSITORY": "an/owner",
+            "TOKEN": "for-api",
+            "no_proxy": "127.0.0.1",
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield pages
+        server.shutdown()
 
 
 def git(*words):
@@ -109,14 +159,20 @@ def test_a_bad_argument_fails_the_job_and_stays_text(tmp_path, origin, job, argu
     assert (bool(status), words in output, (origin / "obeyed").exists()) == (True, True, False)
 
 
-def test_each_run_adds_its_wheels_to_the_branch(tmp_path, origin, site):
+def test_each_run_adds_its_wheels_to_the_branch_and_deploys_that(tmp_path, origin, pages, site):
     first = Runner(tmp_path)
     for toolkit in ("cu130", "rocm7.2"):
         for_torch(first.temp / f"wheels/wheels-{toolkit}", toolkit, "2.11")
-    first.publish(origin)
+    first.publish(origin, pages)
     second = Runner(tmp_path)
     for_torch(second.temp / "wheels", "cu130", "2.11", release="2.0")
-    second.publish(origin, VARIANTS="yes")
+    second.publish(origin, pages, VARIANTS="yes")
+    commits = git("-C", origin, "rev-list", "--reverse", "wheels").decode().split()
+    assert pages.deployed == [
+        {"artifact_id": 7, "pages_build_version": commit, "oidc_token": "identity"}
+        for commit in commits
+    ]
+    assert (second.temp / "outputs").read_text() == "page_url=https://an.example/owner/\n"
 
     git("clone", "--branch=wheels", origin, site.out)
     assert not (site.out / "setup.py").exists()
@@ -125,9 +181,24 @@ def test_each_run_adds_its_wheels_to_the_branch(tmp_path, origin, site):
         assert installed == {"demo": f"{version}torch2.11"}
 
 
+@pytest.mark.parametrize(
+    ("is_on", "statuses", "words"),
+    [
+        (False, [], "Is Pages' source set to GitHub Actions?"),
+        (True, ["syncing_files", "deployment_content_failed"], "was: deployment_content_failed"),
+    ],
+)
+def test_a_deployment_that_fails_fails_the_job(tmp_path, origin, pages, is_on, statuses, words):
+    pages.is_on, pages.statuses = is_on, [*statuses]
+    runner = Runner(tmp_path)
+    for_torch(runner.temp / "wheels", "cu130", "2.11")
+    status, output = runner.try_to_publish(origin, pages)
+    assert (status, words in output) == (1, True)
+
+
 @pytest.mark.full
 @pytest.mark.toolchain
-def test_a_real_project_goes_from_plan_to_index(tmp_path, origin):
+def test_a_real_project_goes_from_plan_to_index(tmp_path, origin, pages):
     project = shutil.copytree(CHECKOUT / "tests/projects/saxpy", tmp_path / "saxpy")
     with (project / "pyproject.toml").open("a") as file:
         file.write('[tool.manygpu]\nconfig-settings = "cmake.define.WITH_CUDA=ON"\n')
@@ -140,7 +211,7 @@ def test_a_real_project_goes_from_plan_to_index(tmp_path, origin):
         assert status == 0, output
         assert len(list(runner.temp.glob("wheels/*.whl"))) == 1
         shutil.copytree(runner.temp / "wheels", publisher.temp / f"wheels/wheels-{job}")
-    publisher.publish(origin)
+    publisher.publish(origin, pages)
     built = {wheel.name for wheel in publisher.temp.glob("wheels/*/*.whl")}
     kept = git("-C", origin, "ls-tree", "-r", "--name-only", "wheels").decode().split()
     assert {Path(path).name for path in kept if path.endswith(".whl")} == built
