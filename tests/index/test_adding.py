@@ -125,6 +125,8 @@ def was_renamed(dist):
         (has_another_builds_report, 2, "another wheel's report"),
         (has_a_renamed_report, 2, "another wheel's report"),
         (has_a_report_of_other_code, 2, "another wheel's report"),
+        (lambda dist: proven_wheel(dist, evidence="ran", launched=3), 2, "more kernels ran"),
+        (lambda dist: proven_wheel(dist, target=80), 2, "is not a report"),
         (lambda dist: report_of(proven_wheel(dist)).unlink(), 2, "it has no report"),
         (lambda dist: report_of(proven_wheel(dist)).write_text("{"), 2, "is not a report"),
         (was_renamed, 2, "METADATA is that of demo 2"),

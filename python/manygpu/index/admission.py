@@ -135,7 +135,10 @@ def _with_evidence(entry: Entry, reports: Sequence[Report]) -> Entry:
     held = {(row.library, row.target) for row in entry.targets}
     if absent := {target for _, target in _claims(reports) - held}:
         raise _foreign_report(f"gives evidence for {some(absent)}, which the wheel does not hold")
-    return replace(entry, targets=[row.with_reports(reports) for row in entry.targets])
+    rows = [row.with_reports(reports) for row in entry.targets]
+    if excess := {row.target for row in rows if row.launched > row.kernels}:
+        raise _foreign_report(f"says that more kernels ran for {some(excess)} than the wheel holds")
+    return replace(entry, targets=rows)
 
 
 def _note_earlier_failures(entry: Entry, reports: Sequence[Report], progress: Progress) -> None:

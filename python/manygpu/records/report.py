@@ -128,6 +128,8 @@ def read_report(path: Path) -> Report:
         if (schema := report.document["schema"]) != SCHEMA:
             raise ValueError(f"its schema is {schema!r}, and this release reads {SCHEMA}")
         for (library, target), level in report.evidence.items():
+            if not (isinstance(library, str) and isinstance(target, str)):
+                raise ValueError(f"{library!r} and {target!r} are not both names")
             if level not in LEVELS:
                 raise ValueError(f"{target} has the unknown evidence {level!r}")
             if library not in report.library_hashes:
