@@ -4,11 +4,9 @@ import pytest
 
 from support.llama_cpp import failures_among, run_llama, sample_of_cases
 
-pytestmark = [
-    pytest.mark.toolchain,
-    pytest.mark.full,
-    pytest.mark.parametrize("target", ["gfx90a", "gfx1100"]),
-]
+pytestmark = [pytest.mark.toolchain, pytest.mark.parametrize("target", ["gfx90a", "gfx1100"])]
+
+OPERATIONS_OF_A_LAYER = ["GET_ROWS", "RMS_NORM", "MUL_MAT", "ROPE", "SOFT_MAX", "SWIGLU"]
 
 PROMPT = "The five largest cities of France are"
 OPTIONS = "-n 10 --temp 0 -c 256 -t 1 --no-warmup -no-cnv --fit off -lv 4"
@@ -25,6 +23,13 @@ def model(tmp_path_factory):
     path.unlink()
 
 
+def test_the_operations_of_a_layer(target):
+    sample = sample_of_cases(target, OPERATIONS_OF_A_LAYER)
+    assert sorted(sample) == sorted(OPERATIONS_OF_A_LAYER)
+    assert failures_among([case for cases in sample.values() for case in cases[:3]], target) == {}
+
+
+@pytest.mark.full
 def test_a_sample_of_every_operation(target):
     sample = sample_of_cases(target)
     assert len(sample) > 100
@@ -32,6 +37,7 @@ def test_a_sample_of_every_operation(target):
     assert not any(failures), list(filter(None, failures))
 
 
+@pytest.mark.full
 def test_a_model_writes_the_same_ten_tokens_as_on_the_cpu(target, model):
     def write(*placement):
         arguments = ["-m", model, "-p", PROMPT, *OPTIONS.split(), *placement]

@@ -14,32 +14,28 @@ TRIPLE = "x86_64-linux-gnu"
 
 @dataclass
 class Run:
-    status: int | None  # None if it ran out of time
+    status: int
     output: str
     log: str  # its standard error
     findings: list[str]
     kernels: int
 
 
-def run_debian(component, program, arguments, target, *, seconds=None, cwd=".", plugins="."):
+def run_debian(component, program, arguments, target, *, prefix=(), cwd=".", plugins="."):
     """`program` and `cwd` are paths in the component, and `plugins` is one among its libraries."""
     root = unpacked(component_named(component), print)
     libraries = root / "usr/lib" / TRIPLE
     with open_session(Target.parse(target), Options(), print) as session:
         folders = f"{session.folder}:{libraries}:{libraries / plugins}"
         loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", folders]
-        try:
-            done = subprocess.run(
-                [*loader, root / program, *arguments],
-                env=os.environ | session.variables(os.environ),
-                cwd=root / cwd,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=seconds,
-            )
-            status, texts = done.returncode, (done.stdout, done.stderr)
-        except subprocess.TimeoutExpired as late:
-            status, texts = None, (late.stdout or b"", late.stderr or b"")
+        done = subprocess.run(
+            [*prefix, *loader, root / program, *arguments],
+            env=os.environ | session.variables(os.environ),
+            cwd=root / cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
     findings = [each.one_line(target) for each in session.findings]
-    output, log = (each.decode(errors="replace") for each in texts)
-    return Run(status, output, log, findings, len(session.launched))
+    return Run(done.returncode, done.stdout, done.stderr, findings, len(session.launched))

@@ -11,17 +11,16 @@ from support.debian_programs import TRIPLE, run_debian
 OPERATION_TESTS = f"usr/libexec/{TRIPLE}/ggml/test-backend-ops"
 
 
-def run_llama(program, arguments, target, **options):
+def run_llama(program, arguments, target):
     # ggml looks for its back ends in the working folder too.
     backends = f"usr/lib/{TRIPLE}/ggml/backends0"
-    return run_debian(
-        "llama-cpp-tests", program, arguments, target, cwd=backends, plugins="llama", **options
-    )
+    return run_debian("llama-cpp-tests", program, arguments, target, cwd=backends, plugins="llama")
 
 
-def sample_of_cases(target):
-    """For each operation, 2 cases and 1% more, drawn from its smaller half."""
-    run = run_llama(OPERATION_TESTS, ["support", "-b", "ROCm0", "--output", "csv"], target)
+def sample_of_cases(target, operations=()):
+    """For each operation, or each one named, 2 cases and 1% more, drawn from its smaller half."""
+    chosen = ["-o", ",".join(operations)] if operations else []
+    run = run_llama(OPERATION_TESTS, ["support", "-b", "ROCm0", "--output", "csv", *chosen], target)
     assert run.status == 0, run.log[-4000:]
     rows = csv.reader(line for line in run.output.splitlines() if line.startswith('"ROCm0"'))
     cases = defaultdict(set)
@@ -40,9 +39,9 @@ def _some_of(cases):
     return random.Random(0).sample(smaller, min(len(smaller), 2 + len(cases) // 100))
 
 
-def failures_among(cases, target, **options):
+def failures_among(cases, target):
     """From each case that fails or has a finding, to the reason."""
-    run = run_llama(OPERATION_TESTS, ["-b", "ROCm0", "-o", ",".join(cases)], target, **options)
+    run = run_llama(OPERATION_TESTS, ["-b", "ROCm0", "-o", ",".join(cases)], target)
     passed = re.search(r"(\d+)/\1 tests passed", run.output)
     if (run.status, run.findings) == (0, []) and passed and int(passed[1]) >= len(cases):
         return {}
@@ -50,7 +49,5 @@ def failures_among(cases, target, **options):
         return {cases[0]: "\n".join(run.findings) or run.log[-500:] + run.output[-1000:]}
     # A fault ends the program, so each case gets a run of its own.
     return {
-        case: reason
-        for each in cases
-        for case, reason in failures_among([each], target, **options).items()
+        case: reason for each in cases for case, reason in failures_among([each], target).items()
     }
