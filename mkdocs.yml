@@ -27,6 +27,7 @@ nav:
   - Guides:
       - guides/build-a-pytorch-extension.md
       - guides/build-a-cmake-project.md
+      - guides/compile-on-many-machines.md
       - guides/test-without-an-amd-gpu.md
       - guides/find-why-a-package-does-not-run.md
       - guides/reproduce-a-bug.md

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from manygpu.builder.sandbox.inside.compiler import command
+from manygpu.builder.sandbox.inside.compiler import command, repeatable_names
 
 SETTINGS = {
     "compilers": {role: [] for role in ("nvcc", "clang++", "hipcc", "g++")},
@@ -83,3 +83,26 @@ def test_a_link_whose_objects_are_in_a_file_of_options_gets_our_flags(tmp_path, 
     (tmp_path / "objects").write_text("a.o")
     (tmp_path / "a.o").touch()
     assert words("g++", "-shared @objects", first_link_flags=["OLD"]) == "OLD -shared a.o"
+
+
+def names(line, folder="/work", version="13.4"):
+    return repeatable_names(shlex.split(line), {"folder": folder, "version": version})
+
+
+def test_nvccs_names_depend_on_the_source_and_the_object_but_not_on_the_jobs_folder():
+    seed, place = names("-c /work/a.cu -o /work/a.o")
+    assert (seed.partition("=")[0], place) == ("--frandom-seed", "--objdir-as-tempdir")
+    assert seed in names("-c /other/a.cu -o /other/a.o -O3", folder="/other")
+    assert seed not in names("-c /work/b.cu -o /work/a.o") + names("-c /work/a.cu -o /work/b.o")
+
+
+@pytest.mark.parametrize(
+    ("line", "version"),
+    [
+        ("-c a.cu b.cu", "13.4"),
+        ("-c a.cu -o a.o --keep --frandom-seed=1", "13.4"),
+        ("-c a.cu -o /dev/null", "12.8"),
+    ],
+)
+def test_nvcc_gets_no_option_for_its_names_that_it_cannot_obey(line, version):
+    assert names(line, version=version) == []

@@ -24,6 +24,8 @@ from manygpu.builder.commands import Commands
 from manygpu.builder.inputs import LISTING, exact_inputs
 from manygpu.builder.manifests import describe, planned_library
 from manygpu.builder.matrix import Library, read_toml
+from manygpu.builder.parallelism import job_variables
+from manygpu.builder.spreading.environment import with_sccache
 from manygpu.builder.workspace import Workspace, emptied, source_date_epoch
 from manygpu.containers.environment import Environment, Mount
 from manygpu.errors import BadInputError
@@ -87,7 +89,7 @@ def _build(workspace: Workspace, library: Library, environment: Environment) -> 
         commands = _commands(workspace, library, environment, build, [headers])
         commands.run("configure", [*configure, f"-DMANYGPU_ROCM_HEADERS={headers}"])
     planned_library(build)
-    commands.run("compile", ["cmake", "--build", str(build), f"--parallel={workspace.jobs}"])
+    with_sccache(commands, workspace, library).run("compile", ["cmake", "--build", str(build)])
     workspace.progress(f"{subject}: {cache_summary(build / _STATS_LOG)}")
 
     manifest = describe(library, environment, workspace.project, build)
@@ -168,6 +170,7 @@ def _commands(
             **ccache_variables(cache, workspace.project, environment.identity),
             **launcher_variables([*_toolkit_folders(environment), *headers]),
             **({} if workspace.engine.is_container else LISTING),
+            **job_variables(workspace.jobs),
             "CCACHE_STATSLOG": str(build / _STATS_LOG),
             "SOURCE_DATE_EPOCH": source_date_epoch(),
         },

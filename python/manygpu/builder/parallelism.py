@@ -22,6 +22,11 @@ def job_count() -> int:
     return jobs_within_limits(len(os.sched_getaffinity(0)), Path("/"))
 
 
+def job_variables(jobs: int) -> dict[str, str]:
+    """For CMake and for PyTorch's extension builder."""
+    return dict.fromkeys((_SETTING, "MAX_JOBS"), str(jobs))
+
+
 def jobs_within_limits(cores: int, root: Path) -> int:
     """The jobs that fit the cores, the free memory and the cgroup limits found below `root`."""
     limits = [cores]

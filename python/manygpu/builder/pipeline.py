@@ -13,6 +13,7 @@ from manygpu.builder.projects import Options, Project, project_of
 from manygpu.builder.projects.cmake import CMakeProject
 from manygpu.builder.proof import Proof, prove
 from manygpu.builder.publish import publish
+from manygpu.builder.spreading.settings import sccache_settings
 from manygpu.errors import BadInputError, CannotRunError, ManygpuError
 from manygpu.interrupts import interruptible
 from manygpu.toolchains.store import require_supported_host
@@ -78,6 +79,7 @@ def build_part(source: str, name: str, output: Path, options: Options) -> list[P
 @contextmanager
 def _project(text: str, output: Path, options: Options) -> Iterator[Project]:
     require_supported_host()
+    sccache_settings()  # a mistake in them is reported before anything is fetched
     with interruptible(), open_source(text, output, options.progress) as source:
         matrix = load_matrix(
             source.project,

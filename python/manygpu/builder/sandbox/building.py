@@ -23,6 +23,7 @@ from manygpu.builder.sandbox.inside.repair import NEEDS
 from manygpu.builder.sandbox.kit import Supplier
 from manygpu.builder.sandbox.packages import Installer, Pins
 from manygpu.builder.sandbox.sandbox import Sandbox
+from manygpu.builder.spreading.environment import with_sccache
 from manygpu.builder.stamps import digest
 from manygpu.builder.workspace import emptied
 from manygpu.containers.environment import Argv, Mount
@@ -117,7 +118,8 @@ def run_backend(sandbox: Sandbox, request: Request, folder: Path, depth: int = 0
             asked = answer(commands.run("ask for its build requirements", backend), REQUIRES)
             more = [str(each) for each in asked if each not in requirements]
             if all(_is_met(each, pins) for each in more):
-                commands.run("build the wheel", [*backend, output])
+                building = with_sccache(commands, sandbox.workspace, sandbox.library)
+                building.run("build the wheel", [*backend, output])
                 return _only_wheel(output)
         except StepFailedError as error:
             tool = undeclared_tool(error.output)

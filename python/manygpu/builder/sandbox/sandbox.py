@@ -12,6 +12,7 @@ from manygpu.builder.ccache import PREPROCESS_SCRIPT
 from manygpu.builder.commands import Commands
 from manygpu.builder.interpreters import pinned_python
 from manygpu.builder.matrix import Library
+from manygpu.builder.parallelism import job_variables
 from manygpu.builder.sandbox import amd, nvidia
 from manygpu.builder.sandbox.inside import SCRIPTS
 from manygpu.builder.sandbox.inside.compiler import COMPILED_MARK
@@ -116,7 +117,9 @@ class Sandbox:
         ]
         if self.library.toolchain.is_pinned:
             shown.append(Mount(self.toolkit, target=self.kit.usual_place))
-        return replace(self.plain(*shown, *mounts, network=network), wrapper=["sh", entry])
+        commands = self.plain(*shown, *mounts, network=network)
+        env = {**(commands.env or {}), **job_variables(self.workspace.jobs)}
+        return replace(commands, env=env, wrapper=["sh", entry])
 
     def assemble(self, *, network: bool) -> None:
         """Make the toolkit: our stand-ins for its programs first, then links to all the rest."""
@@ -185,6 +188,7 @@ class Sandbox:
                 "-Wl,--exclude-libs=libstdc++.a:libmanygpu_cxx.a",
             ],
             "ccache": str(compilers.host / "bin/ccache"),
+            "folder": str(self.folder),
             "state": str(self.folder / "state"),
             "slots": self.workspace.jobs,
             "toolkit": str(self.toolkit),
@@ -195,7 +199,6 @@ class Sandbox:
         }
 
     def _variables(self, venv: Path) -> dict[str, str]:
-        jobs = str(self.workspace.jobs)
         site = venv / "lib/python{}.{}/site-packages".format(*self.python_version)
         return {
             "VIRTUAL_ENV": str(venv),
@@ -206,8 +209,6 @@ class Sandbox:
             "LD_LIBRARY_PATH": f"{self.toolkit / 'lib'}:{self.toolkit / 'lib/stubs'}",
             "CMAKE_PREFIX_PATH": f"{self.toolkit}:{site}",
             "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 would refuse an older project
-            "CMAKE_BUILD_PARALLEL_LEVEL": jobs,
-            "MAX_JOBS": jobs,
             "FORCE_CUDA": "1",
             "CCACHE_DIR": str(self.workspace.compiler_cache),
             **self.kit.variables,

@@ -5,6 +5,7 @@ allows, and waits until there is memory for one more compiler.
 """
 
 import fcntl
+import hashlib
 import json
 import os
 import re
@@ -12,11 +13,13 @@ import shlex
 import sys
 import time
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 COMPILED_MARK = "compiled-for-gpu"
 _NESTED = "MANYGPU_IN_COMPILER"  # nvcc's own calls of g++ already have its slot
+_STEPS = "MANYGPU_STEPS"
 _CCACHE_TYPES = {"nvcc": "nvcc", "gcc": "gcc", "g++": "gcc"}
 _NVCC_TARGET_OPTIONS = {
     *("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"),
@@ -28,6 +31,10 @@ _NVCC_OWNED_OPTIONS = {
 _NVCC_FILE_OPTIONS = ("--options-file", "-optf")
 _NVCC_LTO_OPTIONS = {"-dlto", "--dlink-time-opt"}  # nvcc refuses them beside machine code
 _NVCC_SINGLE_TARGET_MODES = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir"}
+_NVCC_PLACE_OPTIONS = {
+    *("--objdir-as-tempdir", "-objtemp", "--keep", "-keep", "--save-temps", "-save-temps"),
+}
+_OLDEST_WITH_SEED = (12, 9)
 _CLANG_TARGET_OPTIONS = {"--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"}
 _PASSED_ON = ("-Xcompiler", "--compiler-options", "-Xptxas", "-Xlinker", "-Xnvlink", "-Xfatbin")
 _COMPILE_MODES = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
@@ -149,6 +156,22 @@ def command(role: str, words: list[str], settings: dict[str, Any]) -> list[str]:
     return [*settings["compilers"][role], *words]
 
 
+def repeatable_names(words: list[str], settings: dict[str, Any]) -> list[str]:
+    """Without these options, nvcc puts its process id into the names of symbols."""
+    sources = [word for word in words if word.endswith((".cu", *_CXX_SUFFIXES))]
+    output = next((b for a, b in pairwise(words) if a in ("-o", "--output-file")), "")
+    options = []
+    # Two sources would get one seed, and could then get one name.
+    has_seed = any("-frandom-seed" in word for word in words)
+    has_option = tuple(map(int, settings["version"].split("."))) >= _OLDEST_WITH_SEED
+    if len(sources) == 1 and has_option and not has_seed:
+        place = f"{sources[0]} {output}".replace(settings["folder"], "")
+        options.append(f"--frandom-seed=0x{hashlib.sha256(os.fsencode(place)).hexdigest()[:8]}")
+    if len(sources) == 1 and output.endswith(".o") and _NVCC_PLACE_OPTIONS.isdisjoint(words):
+        options.append("--objdir-as-tempdir")
+    return options
+
+
 def wait_for_a_slot(folder: str, count: int) -> None:
     """The compiler inherits the lock, and the kernel frees it when that ends."""
     slots = [os.open(f"{folder}/slot-{n}", os.O_RDWR | os.O_CREAT, 0o666) for n in range(count)]
@@ -180,7 +203,11 @@ def main(settings_file: str, role: str, *words: str) -> None:
         makes_object = not _COMPILE_MODES.isdisjoint(argv)
         if is_for_gpu:
             Path(settings["state"], COMPILED_MARK).touch()
-        if is_for_gpu or makes_object:
+        if is_for_gpu and role == "nvcc":
+            argv += repeatable_names(argv, settings)
+        if _STEPS in os.environ:  # steps.py then has the slots, and ccache starts it on a miss
+            argv[:0] = [os.environ["CCACHE_PREFIX"]] if is_for_gpu and not makes_object else []
+        elif is_for_gpu or makes_object:
             wait_for_a_slot(settings["state"], settings["slots"])
         if makes_object:
             os.environ["CCACHE_COMPILERTYPE"] = _CCACHE_TYPES.get(role, "clang")
