@@ -46,6 +46,15 @@ class Site:
         argv = [*INSTALLERS[installer], "install", "--target", target, *words]
         return _installed_by(argv, target, UV_PYTHON=sys.executable, **variables)
 
+    def download(self, project, channel, processor):
+        """The name of the wheel that pip chooses for such a machine."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        source = [f"--index-url={self.url}/{channel}", f"--platform=manylinux_2_28_{processor}"]
+        argv = [*INSTALLERS["pip"], "download", "--no-deps", f"--dest={folder}", *source, project]
+        assert _installed_by(argv, folder) == {}
+        [wheel] = folder.iterdir()
+        return wheel.name
+
     def run_in_new_environment(self, commands):
         """As `install`, for lines that a user pastes into a shell. An empty index plays PyPI."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))

@@ -9,18 +9,21 @@ import sys
 import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from manygpu.builder.interpreters import pinned_python
 from support.manual import blocks
-from support.projects import CHECKOUT
+from support.projects import CHECKOUT, TINY, Project
 from support.proven_wheels import for_torch
 
 WORKFLOW = yaml.safe_load((CHECKOUT / ".github/workflows/wheels.yml").read_text())
 INPUTS = WORKFLOW[True]["workflow_call"]["inputs"]  # YAML reads the key `on` as True
+INSTALL = "Install manygpu"
 MATRIX = """
 [tool.manygpu.libraries.cuda]
 targets = "9.0"
@@ -30,24 +33,26 @@ targets = "gfx942"
 
 
 class Runner:
-    """A new machine, on which the step that installs manygpu has run."""
+    """A new machine. Unless a requirement is given, our own manygpu is installed there already."""
 
-    def __init__(self, parent):
-        self.temp = Path(tempfile.mkdtemp(dir=parent))
-        program = self.temp / "manygpu/bin/manygpu"
-        program.parent.mkdir(parents=True)
-        program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m manygpu "$@"\n')
-        program.chmod(0o755)
+    def __init__(self, parent, requirement=None):
+        self.temp, self.requirement = Path(tempfile.mkdtemp(dir=parent)), requirement
+        if not requirement:
+            program = self.temp / "manygpu/bin/manygpu"
+            program.parent.mkdir(parents=True)
+            program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m manygpu "$@"\n')
+            program.chmod(0o755)
 
     def run(self, job, folder, **variables):
-        """The exit status and output of the job's other commands."""
-        steps = WORKFLOW["jobs"][job]["steps"]
-        script = "".join(s["run"] for s in steps if "run" in s and s["name"] != "Install manygpu")
+        """The exit status and output of the job's commands."""
+        steps = [step for step in WORKFLOW["jobs"][job]["steps"] if "run" in step]
+        script = "".join(s["run"] for s in steps if self.requirement or s["name"] != INSTALL)
         env = {
             **os.environ,
             "RUNNER_TEMP": str(self.temp),
             "GITHUB_OUTPUT": str(self.temp / "outputs"),
             "GITHUB_SHA": "0" * 40,
+            "MANYGPU": self.requirement or "",
             **variables,
         }
         argv = ["bash", "-eo", "pipefail", "-c", script]
@@ -196,22 +201,51 @@ def test_a_deployment_that_fails_fails_the_job(tmp_path, origin, pages, is_on, s
     assert (status, words in output) == (1, True)
 
 
-@pytest.mark.full
-@pytest.mark.toolchain
-def test_a_real_project_goes_from_plan_to_index(tmp_path, origin, pages):
-    project = shutil.copytree(CHECKOUT / "tests/projects/saxpy", tmp_path / "saxpy")
-    with (project / "pyproject.toml").open("a") as file:
-        file.write('[tool.manygpu]\nconfig-settings = "cmake.define.WITH_CUDA=ON"\n')
-    arguments, publisher = "--targets 9.0 --python 3.12,3.13", Runner(tmp_path)
-    jobs = Runner(tmp_path).plan(project, arguments)
-    assert len(jobs) == 2
+def run_workflow(project, arguments, origin, pages, site):
+    """The jobs' names. `site` gets the index that was published."""
+    folder = site.folder
+    jobs, publisher = Runner(folder).plan(project, arguments), Runner(folder)
     for job in jobs:
-        runner = Runner(tmp_path)
+        runner = Runner(folder)
         status, output = runner.run("build", project, ARGUMENTS=arguments, JOB=job)
         assert status == 0, output
         assert len(list(runner.temp.glob("wheels/*.whl"))) == 1
         shutil.copytree(runner.temp / "wheels", publisher.temp / f"wheels/wheels-{job}")
-    publisher.publish(origin, pages)
-    built = {wheel.name for wheel in publisher.temp.glob("wheels/*/*.whl")}
-    kept = git("-C", origin, "ls-tree", "-r", "--name-only", "wheels").decode().split()
-    assert {Path(path).name for path in kept if path.endswith(".whl")} == built
+    publisher.publish(origin, pages, VARIANTS="yes")
+    git("clone", "--branch=wheels", origin, site.out)
+    return jobs
+
+
+@pytest.mark.full
+@pytest.mark.toolchain
+def test_a_real_project_goes_from_plan_to_index(tmp_path, origin, pages, site):
+    project = shutil.copytree(CHECKOUT / "tests/projects/saxpy", tmp_path / "saxpy")
+    with (project / "pyproject.toml").open("a") as file:
+        file.write('[tool.manygpu]\nconfig-settings = "cmake.define.WITH_CUDA=ON"\n')
+    jobs = run_workflow(project, "--targets 9.0 --python 3.12,3.13", origin, pages, site)
+    assert jobs == ["cuda-cp312", "cuda-cp313"]
+    wheel = site.download("saxpy", "cu134", "x86_64")
+    assert wheel == "saxpy-1.0+cu134-py3-none-manylinux_2_28_x86_64.whl"
+
+
+@pytest.mark.full
+@pytest.mark.toolchain
+def test_each_processor_is_a_job_and_gets_its_own_wheel(tmp_path, origin, pages, site):
+    project = Project.copy_of(TINY, tmp_path / "tiny").folder
+    jobs = run_workflow(project, "--archs x86_64,aarch64 --targets sm_80", origin, pages, site)
+    assert jobs == ["sm80", "sm80-aarch64"]
+    for channel, processor in product(("cuda", "variants"), ("x86_64", "aarch64")):
+        assert site.download("tiny-kernels", channel, processor).endswith(f"_{processor}.whl")
+
+
+@pytest.mark.full
+@pytest.mark.toolchain
+def test_a_runner_installs_manygpu_from_git_with_all_that_publishing_needs(tmp_path, origin, pages):
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("these sources are not a git checkout")
+    runner = Runner(tmp_path, f"manygpu[build] @ git+{CHECKOUT.as_uri()}")
+    for_torch(runner.temp / "wheels", "cu130", "2.11")
+    python = pinned_python((3, 12), print)  # it has headers, as the runner's own does
+    runner.publish(origin, pages, VARIANTS="yes", PATH=f"{python.parent}:{os.environ['PATH']}")
+    kept = git("-C", origin, "ls-tree", "--name-only", "wheels").decode().split()
+    assert {"index.html", "cu130-torch2.11", "variants-torch2.11"} <= set(kept)
