@@ -13,7 +13,8 @@ struct Isa {
   bool has_agprs = false;
   bool unified_registers = false;  // AGPRs and VGPRs share one file
   bool architected_scratch = false;
-  bool has_ecc = false;  // a load into half a register then clears the other half
+  bool has_fnuz = false;  // see float8.h
+  bool has_ecc = false;   // a load into half a register then clears the other half
 
   static Isa of(std::string_view processor) {
     const bool cdna3_or_4 = processor.starts_with("gfx94") || processor.starts_with("gfx95");
@@ -25,6 +26,7 @@ struct Isa {
     isa.unified_registers = cdna3_or_4 || processor == "gfx90a";
     isa.has_agprs = isa.unified_registers || processor == "gfx908";
     isa.architected_scratch = cdna3_or_4 || isa.major >= 11;
+    isa.has_fnuz = processor.starts_with("gfx94");
     return isa;
   }
 

@@ -23,6 +23,11 @@ TARGETS = [
     *(pytest.param(t, marks=pytest.mark.full) for t in ("gfx90a", "gfx950", "gfx1100", "gfx1201")),
 ]
 TYPES = {"fp16": np.float16, "bf16": ml_dtypes.bfloat16, "i8": np.int8, "fp32": np.float32}
+# By target: the name of a product, the types of A, B and C, and a part of its instruction.
+DOUBLES = ("fp64", np.float64, np.float64, np.float64, b"v_mfma_f64")
+FNUZ = ("fnuz", ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz, np.float32, b"_bf8_fp8")
+FP8 = ("fp8", ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, np.float32, b"_bf8_fp8")
+RARER = {"gfx90a": [DOUBLES], "gfx942": [DOUBLES, FNUZ], "gfx950": [DOUBLES, FP8], "gfx1201": [FP8]}
 # Triton's kernels end with two pointers to scratch memory, which these do not use.
 NO_SCRATCH = (np.uint64(0), np.uint64(0))
 
@@ -76,6 +81,24 @@ def test_matrix_products_match_numpy(compiled, kind, tile):
 
     expected = a.astype(np.float64) @ b.astype(np.float64)
     np.testing.assert_allclose(c, expected, rtol=0, atol=0 if kind == "i8" else 1e-4)
+
+
+@pytest.mark.parametrize("tile", [16, 64])
+def test_products_of_doubles_and_of_bytes_match_numpy(compiled, tile):
+    target, load = compiled
+    if target.name not in RARER:
+        pytest.skip(f"{target} has no matrix instruction for these types")
+    random = np.random.default_rng(0)
+    for kind, left, right, total, instruction in RARER[target.name]:
+        code, shape = load(f"product_{kind}_{tile}")
+        assert instruction in listing_of(code, print)
+        a = random.standard_normal((tile, 96)).astype(left)
+        b = random.standard_normal((96, tile)).astype(right)
+        c = np.zeros((tile, tile), total)
+        arguments = (a, b, c, np.int32(96), *NO_SCRATCH)
+        launch(emulate(target), code, "product", *arguments, grid=(1, 1, 1), **shape)
+        expected = a.astype(np.float64) @ b.astype(np.float64)
+        np.testing.assert_allclose(c, expected, rtol=0, atol=500 * np.finfo(total).eps)
 
 
 @pytest.mark.parametrize("width", [1, 777, 1024])

@@ -8,6 +8,14 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
+DOUBLES = {"fp64": "*fp64 *fp64 *fp64"}
+RARER_PRODUCTS = {
+    "gfx90a": DOUBLES,
+    "gfx942": {**DOUBLES, "fnuz": "*fp8e4b8 *fp8e5b16 *fp32"},
+    "gfx950": {**DOUBLES, "fp8": "*fp8e4nv *fp8e5 *fp32"},
+    "gfx1201": {"fp8": "*fp8e4nv *fp8e5 *fp32"},
+}
+
 
 @triton.jit
 def product(a, b, c, depth, tile: tl.constexpr, step: tl.constexpr):
@@ -59,6 +67,10 @@ def main(name, wave_size, folder):
             types = [f"*{kind}", f"*{kind}", f"*{total}", "i32"]
             path = Path(folder, f"product_{kind}_{tile}")
             compile_to(path, product, types, {"tile": tile, "step": 64}, target)
+    for kind, types in RARER_PRODUCTS.get(name, {}).items():
+        for tile in (16, 64):
+            path = Path(folder, f"product_{kind}_{tile}")
+            compile_to(path, product, [*types.split(), "i32"], {"tile": tile, "step": 32}, target)
     types = ["*fp32", "*fp32", "*i32", "*fp32", "*fp32", "i32"]
     compile_to(Path(folder, "reductions"), reductions, types, {"padded": 1024}, target)
 

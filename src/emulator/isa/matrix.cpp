@@ -4,16 +4,17 @@
 // group, and the groups hold separate products ("blocks") first, then separate runs of k.
 #include <cmath>
 
+#include "../float8.h"
 #include "groups.h"
 #include "signature.h"
 
 namespace manygpu::emulator {
 namespace {
 
-enum class Element : u8 { f32, f16, bf16, i32, i8, u8, i4, u4 };
+enum class Element : u8 { f32, f16, bf16, i32, i8, u8, i4, u4, fp8, bf8, fp8_fnuz, bf8_fnuz };
 
 int bits_in(Element element) {
-  constexpr int kBits[] = {32, 16, 16, 32, 8, 8, 4, 4};
+  constexpr int kBits[] = {32, 16, 16, 32, 8, 8, 4, 4, 8, 8, 8, 8};
   return kBits[int(element)];
 }
 
@@ -26,7 +27,7 @@ struct Shape {
 constexpr Element kF32 = Element::f32, kF16 = Element::f16, kBf16 = Element::bf16;
 constexpr Element kI32 = Element::i32, kI8 = Element::i8, kI4 = Element::i4;
 
-// After "v_mfma_" or "v_wmma_".
+// After "v_mfma_" or "v_wmma_". Each "fp8" stands for "bf8" too.
 constexpr Shape kShapes[] = {
     {"f32_32x32x1f32 f32_32x32x1_2b_f32", 32, 1, 2, kF32, kF32},
     {"f32_16x16x1f32 f32_16x16x1_4b_f32", 16, 1, 4, kF32, kF32},
@@ -52,6 +53,9 @@ constexpr Shape kShapes[] = {
     {"f32_16x16x16bf16_1k f32_16x16x16_bf16", 16, 16, 1, kBf16, kF32},
     {"f32_32x32x16_bf16", 32, 16, 1, kBf16, kF32},
     {"f32_16x16x32_bf16", 16, 32, 1, kBf16, kF32},
+    {"f32_32x32x16_fp8_fp8", 32, 16, 1, Element::fp8, kF32},
+    {"f32_16x16x32_fp8_fp8", 16, 32, 1, Element::fp8, kF32},
+    {"f32_16x16x16_fp8_fp8", 16, 16, 1, Element::fp8, kF32},
     {"i32_32x32x4i8 i32_32x32x4_2b_i8", 32, 4, 2, kI8, kI32},
     {"i32_16x16x4i8 i32_16x16x4_4b_i8", 16, 4, 4, kI8, kI32},
     {"i32_4x4x4i8 i32_4x4x4_16b_i8", 4, 4, 16, kI8, kI32},
@@ -76,6 +80,10 @@ f32 value_of(u32 bits) {
   if constexpr (kElement == Element::i8) return sign_extend(bits, 8);
   if constexpr (kElement == Element::u8) return i32(bits & 255);
   if constexpr (kElement == Element::i4) return sign_extend(bits, 4);
+  if constexpr (kElement == Element::fp8) return Fp8::widened(bits);
+  if constexpr (kElement == Element::bf8) return Bf8::widened(bits);
+  if constexpr (kElement == Element::fp8_fnuz) return Fp8Fnuz::widened(bits);
+  if constexpr (kElement == Element::bf8_fnuz) return Bf8Fnuz::widened(bits);
   return i32(bits & 15);
 }
 
@@ -102,8 +110,9 @@ using FourFloats [[gnu::vector_size(16)]] = f32;
 
 using Widen = void (*)(const Lanes*, int, int, f32 (*)[kMaxLanes]);
 constexpr Widen kWiden[] = {
-    widen<Element::f32>, widen<Element::f16>, widen<Element::bf16>, nullptr,
-    widen<Element::i8>,  widen<Element::u8>,  widen<Element::i4>,   widen<Element::u4>};
+    widen<Element::f32>, widen<Element::f16>, widen<Element::bf16>,     nullptr,
+    widen<Element::i8>,  widen<Element::u8>,  widen<Element::i4>,       widen<Element::u4>,
+    widen<Element::fp8>, widen<Element::bf8>, widen<Element::fp8_fnuz>, widen<Element::bf8_fnuz>};
 
 struct MatrixProduct {
   const Shape* shape;
@@ -237,13 +246,56 @@ void read_wmma_modifiers(MatrixProduct& product, Statement& statement) {
   }
 }
 
+// The name ends with the format of A, and then that of B.
+void read_float8_formats(MatrixProduct& product, const Statement& statement) {
+  const std::string_view name = statement.mnemonic;
+  const bool is_bf8[] = {contains(name, "_bf8_"), name.ends_with("_bf8")};
+  for (int which = 0; which < 2; ++which) {
+    product.inputs[which] = statement.context.isa.has_fnuz
+                                ? (is_bf8[which] ? Element::bf8_fnuz : Element::fp8_fnuz)
+                                : (is_bf8[which] ? Element::bf8 : Element::fp8);
+  }
+}
+
+const Shape* find_shape(std::string name) {
+  for (size_t at; (at = name.find("bf8")) != name.npos;) name.replace(at, 3, "fp8");
+  return find_row(kShapes, name);
+}
+
+// An element takes two registers, and a lane's results are four rows apart.
+Action decode_double_product(const Statement& statement) {
+  statement.expect_operands(4);
+  const Operand addend = statement.operand(3);
+  const u16 to = statement.operand(0).vector(8), start = addend.is_vector() ? addend.vector(8) : 0;
+  const u16 a = statement.operand(1).vector(2), b = statement.operand(2).vector(2);
+  const f64 constant = addend.is_vector() ? 0 : std::bit_cast<f64>(addend.constant(Kind::f64));
+  return [=, has_addend = addend.is_vector()](Wave& wave) {
+    const auto element = [&](int first, int lane) {
+      return from_words<f64>(wave.v[first][lane], wave.v[first + 1][lane]);
+    };
+    Lanes results[8];
+    for (int nth = 0; nth < 4; ++nth) {
+      for (int lane = 0; lane < kMaxLanes; ++lane) {
+        f64 sum = has_addend ? element(start + 2 * nth, lane) : constant;
+        for (int k = 0; k < 4; ++k) {
+          sum = std::fma(element(a, 16 * k + 4 * nth + lane / 16), element(b, 16 * k + lane % 16),
+                         sum);
+        }
+        results[2 * nth][lane] = to_bits(sum), results[2 * nth + 1][lane] = to_bits(sum) >> 32;
+      }
+    }
+    std::memcpy(wave.v + to, results, sizeof results);
+  };
+}
+
 }  // namespace
 
 Action decode_matrix(Statement& statement) {
   std::string_view name = statement.mnemonic;
   const bool is_wmma = remove_prefix(name, "v_wmma_");
-  const Shape* shape =
-      is_wmma || remove_prefix(name, "v_mfma_") ? find_row(kShapes, name) : nullptr;
+  if (!is_wmma && !remove_prefix(name, "v_mfma_")) return nullptr;
+  if (is_among(name, "f64_16x16x4f64 f64_16x16x4_f64")) return decode_double_product(statement);
+  const Shape* shape = find_shape(std::string(name));
   if (!shape) return nullptr;
   statement.expect_operands(4);
   const int lanes = statement.context.wave_size;
@@ -254,6 +306,7 @@ Action decode_matrix(Statement& statement) {
   product.input_groups = product.major == 11 ? 1 : lanes / shape->size;
   product.results_per_lane = shape->size * shape->size * shape->blocks / lanes;
   product.result_pitch = product.major == 11 ? 32 : bits_in(shape->output);
+  if (shape->input == Element::fp8) read_float8_formats(product, statement);
   if (is_wmma) read_wmma_modifiers(product, statement);
 
   const int input_words = product.inputs_per_lane() * bits_in(shape->input) / 32;

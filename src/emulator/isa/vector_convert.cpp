@@ -1,6 +1,7 @@
 // Vector conversions and packing.
 #include <cmath>
 
+#include "../float8.h"
 #include "lane_op.h"
 
 namespace manygpu::emulator {
@@ -24,6 +25,15 @@ template <class Byte>
 constexpr auto kShiftAndPack = [](i32 a, i32 b, u32 n) {
   return pack_bytes(saturate<Byte>(a >> (n & 31)), saturate<Byte>(b >> (n & 31)));
 };
+
+template <class Format>
+constexpr auto kWidenByte = [](u32 a) { return Format::widened(a); };
+template <class Format>
+constexpr auto kWidenBytes =
+    [](u16 a) { return Words{bits_of(Format::widened(a)), bits_of(Format::widened(a >> 8))}; };
+template <class Format>
+constexpr auto kRoundToBytes =
+    [](f32 a, f32 b) { return pack_bytes(Format::rounded(a), Format::rounded(b)); };
 
 constexpr LaneOp kConvertTable[] = {
     op("v_cvt_f32_i32", [](i32 a) -> f32 { return a; }),
@@ -69,6 +79,19 @@ constexpr LaneOp kConvertTable[] = {
        [](u32 a) { return pack_bytes(saturate<u8>(i16(a)), saturate<u8>(i16(a >> 16))); }),
     op("v_ashr_pk_i8_i32", kShiftAndPack<i8>),
     op("v_ashr_pk_u8_i32", kShiftAndPack<u8>),
+
+    op("v_cvt_f32_fp8", kWidenByte<Fp8>),
+    op("v_cvt_f32_fp8+fnuz", kWidenByte<Fp8Fnuz>),
+    op("v_cvt_f32_bf8", kWidenByte<Bf8>),
+    op("v_cvt_f32_bf8+fnuz", kWidenByte<Bf8Fnuz>),
+    op("v_cvt_pk_f32_fp8", kWidenBytes<Fp8>),
+    op("v_cvt_pk_f32_fp8+fnuz", kWidenBytes<Fp8Fnuz>),
+    op("v_cvt_pk_f32_bf8", kWidenBytes<Bf8>),
+    op("v_cvt_pk_f32_bf8+fnuz", kWidenBytes<Bf8Fnuz>),
+    op("v_cvt_pk_fp8_f32", kRoundToBytes<Fp8>),
+    op("v_cvt_pk_fp8_f32+fnuz", kRoundToBytes<Fp8Fnuz>),
+    op("v_cvt_pk_bf8_f32", kRoundToBytes<Bf8>),
+    op("v_cvt_pk_bf8_f32+fnuz", kRoundToBytes<Bf8Fnuz>),
 };
 
 }  // namespace

@@ -13,6 +13,9 @@ bool choose_row(VectorStep& step, std::string name, Statement& statement) {
     const u32 is_signed = statement.take_bits("neg_lo", 0);
     name += {'+', "ui"[is_signed & 1], "ui"[is_signed >> 1 & 1]};
   }
+  if (statement.context.isa.has_fnuz && (contains(name, "_fp8") || contains(name, "_bf8"))) {
+    name += "+fnuz";
+  }
   step.op = find_lane_op(name);
   if (!step.op || !statement.take_flag("clamp")) return step.op;
   // The hardware ignores it on a float dot product (RDNA 3 ISA, "Output Clamping").
@@ -28,7 +31,9 @@ bool choose_row(VectorStep& step, std::string name, Statement& statement) {
 // (LLVM's zeroesHigh16BitsOfDest).
 bool keeps_other_half(const VectorStep& step, const Statement& statement) {
   if (statement.context.isa.major >= 10) return true;
-  if (is_among(statement.mnemonic, "v_add_i16 v_sub_i16")) return true;
+  if (is_among(statement.mnemonic, "v_add_i16 v_sub_i16 v_cvt_pk_fp8_f32 v_cvt_pk_bf8_f32")) {
+    return true;
+  }
   return step.op->signature.source_count >= 3 && !contains(statement.mnemonic, "legacy") &&
          !is_among(statement.mnemonic, "v_mac_f16 v_madak_f16 v_madmk_f16");
 }

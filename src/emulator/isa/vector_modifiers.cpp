@@ -71,6 +71,7 @@ void read_modifiers(VectorStep& step, Statement& statement, int sources) {
   if (contains(statement.mnemonic, "_mix")) read_mixed(step, statement);
   if (step.op->signature.sources[0] == Kind::pair16) read_dot_negation(step, statement);
   read_op_sel(step, statement, sources);
+  if (const i64 byte = statement.take_number("byte_sel", 0)) step.sources[0].select(8 * byte, 8);
   if (statement.is_sdwa) read_sdwa(step, statement);
   if (statement.is_dpp) {
     if (step.sources[0].from != Source::From::vector) fail("DPP needs a vector source");
