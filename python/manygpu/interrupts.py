@@ -1,9 +1,11 @@
 """Stopping cleanly: the one handler of Ctrl-C, SIGTERM and SIGHUP."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _DEFAULTS = (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler)
@@ -34,6 +36,26 @@ def uninterrupted() -> Iterator[None]:
         yield
     if received:
         signal.raise_signal(received[0])
+
+
+@contextmanager
+def passed_on(send: Callable[[int], None]) -> Iterator[None]:
+    """Leave stop signals to a child in this process group, which ends in its own way."""
+
+    def pass_on(number: int) -> None:
+        if number != signal.SIGINT or not _is_in_foreground():  # Ctrl-C reaches the whole group
+            send(number)
+
+    with _handled_by(pass_on, only_defaults=False):
+        yield
+
+
+def _is_in_foreground() -> bool:
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
 
 
 @contextmanager

@@ -19,6 +19,7 @@ void Block::join(Grid& launch) {
   const int wave_size = descriptor.wave_size();
   wave_count_ = (grid->launch.block.volume() + wave_size - 1) / wave_size;
   lds.resize(descriptor.lds_size + grid->launch.dynamic_lds);
+  lds.reserve(lds.size() + 3);  // an atomic may finish the last word
   races = grid->device.checks_lds && wave_count_ > 1 && !lds.empty() ? &races_ : nullptr;
   std::ranges::fill(recent_, Range{});
   for (u32 number = 0; number < wave_count_; ++number) {
@@ -46,11 +47,11 @@ void Block::start(u64 number) {
   for (u32 wave = 0; wave < wave_count_; ++wave) start_wave(*waves_[wave]);
 }
 
-Range Block::reach(u64 address, u64 bytes) {
+Range Block::reach(u64 address, u64 bytes, u64 spare) {
   for (const Range& range : recent_) {
-    if (range.holds(address, bytes)) return range;
+    if (range.holds(address, bytes - spare)) return range;
   }
-  return recent_[misses_++ % std::size(recent_)] = grid->device.memory.reach(address, bytes);
+  return recent_[misses_++ % std::size(recent_)] = grid->device.memory.reach(address, bytes, spare);
 }
 
 bool Block::is_news(const Instruction& instruction) {

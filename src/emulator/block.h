@@ -57,7 +57,7 @@ class Block {
   void await_turn() {
     if (!std::exchange(has_turn_, true)) grid->turns.await(serial_);
   }
-  Range reach(u64 address, u64 bytes);
+  Range reach(u64 address, u64 bytes, u64 spare = 0);
   // Whether these bytes are in an allocation that the block has used lately.
   bool has_reached(u64 address, u64 bytes) const {
     for (const Range& range : recent_) {

@@ -15,11 +15,29 @@ namespace {
 
 constexpr u64 kPage = 4096;
 constexpr size_t kRememberedFrees = 100'000;
+// The first allocations lie this far apart. All cannot, as Linux limits the number of mappings.
+constexpr u64 kNear = 1 << 24, kSpreadAllocations = 16'384;
 
 // The gap keeps an overrun from landing in the next allocation.
 u64 with_gap(u64 size) { return (size + 4 * kPage) / kPage * kPage; }
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
+
+Fault fault_near(const Region& region, u64 address, u64 bytes) {
+  const i64 offset = address - region.reachable.start;
+  const char* problem = region.freed ? "are used after it was freed" : "are out of bounds";
+  Fault fault{formatted("%lu bytes at offset %ld of an allocation of %lu bytes %s", bytes, offset,
+                        region.reachable.size, problem),
+              region.freed ? "use-after-free" : kOutOfBounds};
+  fault.add("allocation_address", region.reachable.start);
+  fault.add("allocation_size", region.reachable.size);
+  fault.add("allocation_offset", offset);
+  fault.add("allocated_by", in_files(region.allocated_by));
+  fault.add("freed_by", in_files(region.freed_by));
+  return fault;
+}
+
+}  // namespace
 
 Callers callers() {
   struct Found {
@@ -37,7 +55,6 @@ Callers callers() {
   return found.addresses;
 }
 
-// A line for each call: its address in a file, and that file.
 std::string in_files(const Callers& callers) {
   std::string lines;
   for (const void* address : callers) {
@@ -46,22 +63,6 @@ std::string in_files(const Callers& callers) {
   }
   return lines;
 }
-
-Fault fault_near(const Region& region, u64 address, u64 bytes) {
-  const i64 offset = address - region.reachable.start;
-  const char* problem = region.freed ? "are used after it was freed" : "are out of bounds";
-  Fault fault{formatted("%lu bytes at offset %ld of an allocation of %lu bytes %s", bytes, offset,
-                        region.reachable.size, problem),
-              region.freed ? "use-after-free" : kOutOfBounds};
-  fault.add("allocation_address", region.reachable.start);
-  fault.add("allocation_size", region.reachable.size);
-  fault.add("allocation_offset", offset);
-  fault.add("allocated_by", in_files(region.allocated_by));
-  fault.add("freed_by", in_files(region.freed_by));
-  return fault;
-}
-
-}  // namespace
 
 HostPlace locate(const void* address) {
   Dl_info info;
@@ -87,7 +88,7 @@ void* DeviceMemory::allocate(u64 size, Memory kind, u32 flags, const void* pool,
   void* start = mmap(reinterpret_cast<void*>(next_), with_gap(size), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return nullptr;
-  next_ += with_gap(size);
+  next_ += with_gap(size) + (allocations_ < kSpreadAllocations ? kNear : 0);
   if (size >> 22) madvise(start, size, MADV_HUGEPAGE);  // poison fills every page anyway
   const Range range{u64(start), size};
   Region& region = regions_[range.start] = {range, range, kind, true, false, flags, pool};
@@ -102,10 +103,11 @@ void* DeviceMemory::allocate(u64 size, Memory kind, u32 flags, const void* pool,
 void DeviceMemory::release(const void* start) {
   const std::lock_guard lock(mutex_);
   Region& region = regions_.at(u64(start));
-  munmap(const_cast<void*>(start), with_gap(region.whole.size));
-  if (region.kind != Memory::runtime) used_ -= region.whole.size;
   region.freed = true;
   region.freed_by = callers();
+  if (region.kind == Memory::graph) return;
+  munmap(const_cast<void*>(start), with_gap(region.whole.size));
+  if (region.kind != Memory::runtime) used_ -= region.whole.size;
   freed_.push_back(u64(start));
   if (freed_.size() > kRememberedFrees) {
     if (const auto oldest = regions_.find(freed_.front());
@@ -114,6 +116,15 @@ void DeviceMemory::release(const void* start) {
     }
     freed_.pop_front();
   }
+}
+
+void DeviceMemory::revive(const void* start) {
+  if (!start) return;
+  const std::lock_guard lock(mutex_);
+  Region& region = regions_.at(u64(start));
+  region.freed = false;
+  region.freed_by = {};
+  poison(const_cast<void*>(start), region.whole.size);
 }
 
 void DeviceMemory::release_the_programs() {
@@ -127,7 +138,8 @@ void DeviceMemory::release_the_programs() {
 void DeviceMemory::map(const void* start, u64 size, Memory kind, u32 flags) {
   const std::lock_guard lock(mutex_);
   const Range range{u64(start), size};
-  regions_[range.start] = {range, range, kind, false, false, flags};
+  Region& region = regions_[range.start] = {range, range, kind, false, false, flags};
+  if (kind == Memory::registered) region.allocated_by = callers();
 }
 
 void DeviceMemory::unmap(const void* start) {
@@ -142,15 +154,18 @@ const Region* DeviceMemory::at_or_before(u64 address) const {
 
 // The allocation that a stray address most likely came from.
 const Region* DeviceMemory::nearest(u64 address) const {
-  constexpr u64 kNear = 1 << 24;
   const Region* before = at_or_before(address);
   if (before && before->whole.holds(address, 1)) return before;
   const u64 past = before ? address - before->whole.start - before->whole.size : kNear;
+  // Beside a part of the program's own memory there are its other variables.
+  const auto reach_of = [](const Region& region) {
+    return region.owned ? kNear : region.kind == Memory::registered ? kPage : 0;
+  };
   const auto after = regions_.upper_bound(address);
-  if (after != regions_.end() && after->first - address < std::min(past, kPage)) {
+  if (after != regions_.end() && after->first - address < std::min(past, reach_of(after->second))) {
     return &after->second;
   }
-  return past < kNear && before->owned ? before : nullptr;
+  return before && past < reach_of(*before) ? before : nullptr;
 }
 
 bool DeviceMemory::confine(u64 start, u64 size) {
@@ -168,10 +183,12 @@ std::optional<Region> DeviceMemory::find(const void* address) const {
   return *region;
 }
 
-Range DeviceMemory::reach(u64 address, u64 bytes) const {
+Range DeviceMemory::reach(u64 address, u64 bytes, u64 spare) const {
   const std::lock_guard lock(mutex_);
   const Region* region = at_or_before(address);
-  if (region && !region->freed && region->reachable.holds(address, bytes)) return region->reachable;
+  if (region && !region->freed && region->reachable.holds(address, bytes - spare)) {
+    return region->reachable;
+  }
   if ((region = nearest(address))) throw fault_near(*region, address, bytes);
   throw Fault{formatted("%lu bytes at address %#lx are out of bounds: no allocation is there",
                         bytes, address),

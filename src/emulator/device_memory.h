@@ -40,7 +40,11 @@ enum class Memory : u8 {
 };
 
 // Return addresses in the program, the innermost first.
-using Callers = std::array<void*, 3>;
+using Callers = std::array<void*, 6>;
+
+Callers callers();
+// A line for each call: its address in a file, and that file.
+std::string in_files(const Callers& callers);
 
 struct Region {
   Range whole;
@@ -60,6 +64,8 @@ class DeviceMemory {
   void* allocate(u64 size, Memory kind, u32 flags = 0, const void* pool = nullptr,
                  u64 alignment = 4096);
   void release(const void* start);
+  // For a graph's allocation, which keeps its address when it is freed.
+  void revive(const void* start);
   void release_the_programs();
 
   // For memory that someone else owns.
@@ -75,8 +81,9 @@ class DeviceMemory {
   }
   u64 used() const { return used_; }
 
-  // The reachable range that holds these bytes; a fault if there is none.
-  Range reach(u64 address, u64 bytes) const;
+  // The reachable range that holds these bytes; a fault if there is none. The last `spare` of them
+  // need not be in it.
+  Range reach(u64 address, u64 bytes, u64 spare = 0) const;
 
  private:
   static constexpr u64 kFirstAddress = u64{0x2000} << 32;  // far from where Linux puts anything

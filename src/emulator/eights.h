@@ -1,9 +1,7 @@
 // Eight lanes in one of the host's vector registers, for loops that a compiler vectorises badly.
 #pragma once
 
-#if defined(__AVX2__)
 #include <immintrin.h>
-#endif
 
 #include <array>
 
@@ -38,8 +36,6 @@ Floats multiply_add(f32 a, Floats b, Floats c) {
   return c;
 }
 
-#if defined(__AVX2__)
-
 inline bool is_zero(Eight a) { return _mm256_testz_si256(__m256i(a), __m256i(a)); }
 
 inline Eight load_two_fours(const u8* low, const u8* high) {
@@ -68,35 +64,5 @@ inline EightFloats from_halves(Eight a) {
   return _mm256_cvtph_ps(
       _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
-
-#else
-
-inline bool is_zero(Eight a) {
-  return !fold(a, [](Eight x, Eight y) { return x | y; });
-}
-
-inline Eight load_two_fours(const u8* low, const u8* high) {
-  u32 words[8];
-  std::memcpy(words, low, 16), std::memcpy(words + 4, high, 16);
-  return load_as<Eight>(words);
-}
-
-inline std::array<Eight, 2> multiply(Eight a, Eight b) {
-  Eight high;
-  for (int lane = 0; lane < 8; ++lane) high[lane] = u64{a[lane]} * b[lane] >> 32;
-  return {a * b, high};
-}
-
-inline u32 top_bits(Eight a) {
-  return fold(a >> 31 << kZeroToSeven, [](Eight x, Eight y) { return x | y; });
-}
-
-inline EightFloats from_halves(Eight a) {
-  EightFloats wide;
-  for (int lane = 0; lane < 8; ++lane) wide[lane] = half_of<f16>(a[lane]);
-  return wide;
-}
-
-#endif
 
 }  // namespace manygpu::emulator

@@ -108,6 +108,8 @@ void Program::decode_function(u64 offset, Function& function) {
                           lines.back().text,
                           lines.back().address + 1});
   Context context{isa, descriptor.registers(isa), descriptor.wave_size(), 0, 0, nullptr, {}};
+  const bool has_compare_and_swap =
+      contains(function.listing, "_atomic_cmpswap") || contains(function.listing, "\tds_cmpst");
   const Instruction* last_poll = nullptr;
   for (size_t at = 0; at < lines.size(); ++at) {
     const std::string_view text = lines[at].text;
@@ -131,6 +133,8 @@ void Program::decode_function(u64 offset, Function& function) {
       fault.add("address", lines[at].address);
       throw;
     }
+    instructions[at].may_be_widened = std::exchange(context.is_atomic, false) ||
+                                      (has_compare_and_swap && instructions[at].traffic.results);
     if (std::exchange(context.talks_to_other_blocks, false) && instructions[at].traffic.results) {
       last_poll = &instructions[at];
     }

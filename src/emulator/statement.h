@@ -22,6 +22,7 @@ struct Context {
   const Instruction* branch_target;            // if the instruction is a branch within its function
   std::string_view index_mode;                 // that of s_set_gpr_idx_on, until s_set_gpr_idx_off
   mutable bool talks_to_other_blocks = false;  // set by the decoder of such an instruction
+  mutable bool is_atomic = false;              // likewise
 };
 
 class Statement {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -15,17 +16,29 @@ namespace {
 
 Callback the_callback = nullptr;
 
+[[gnu::noinline]] const char* own_file() {
+  Dl_info own;
+  dladdr(reinterpret_cast<void*>(use_callback), &own);
+  return own.dli_fname;
+}
+
 // The one that this library was loaded from, by a link. A variable would not do: a test runner such
 // as tox drops those that it does not know, and its tests would find no GPU and skip.
-const char* session_folder() {
+[[gnu::noinline]] const char* session_folder() {
   static const char* const folder = []() -> const char* {
-    Dl_info own;
-    dladdr(reinterpret_cast<void*>(use_callback), &own);
-    const std::string_view file = own.dli_fname;
+    const std::string_view file = own_file();
     const std::string parent(file.substr(0, file.rfind('/')));
     return access((parent + "/socket").c_str(), F_OK) == 0 ? strdup(parent.c_str()) : nullptr;
   }();
   return folder;
+}
+
+decltype(&dlopen) next_dlopen() {
+  static void* const next = [] {
+    void* found = dlsym(RTLD_NEXT, "dlopen");  // none if the C library was loaded before this one
+    return found ? found : dlsym(dlmopen(LM_ID_BASE, "libdl.so.2", RTLD_LAZY), "dlopen");
+  }();
+  return reinterpret_cast<decltype(&dlopen)>(next);
 }
 
 // The session's folder has links to this library under the runtime's names. Once the loader knows
@@ -33,7 +46,7 @@ const char* session_folder() {
 [[gnu::constructor]] void take_the_runtimes_names() {
   if (!session_folder()) return;
   for (const char* name : {"libamdhip64.so", "libamdhip64.so.6", "libamdhip64.so.7"}) {
-    if (!dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) dlerror();
+    if (!next_dlopen()(name, RTLD_LAZY | RTLD_NOLOAD)) dlerror();
   }
 }
 
@@ -71,7 +84,26 @@ std::string exchange_by_socket(std::string_view request) {
   return reply;
 }
 
+void send_fault(std::vector<std::string_view> request, const Fault& fault) {
+  request.insert(request.end(), {"kind", fault.kind, "message", fault.message});
+  for (const auto& [key, value] : fault.details) request.insert(request.end(), {key, value});
+  ask(request);
+}
+
+std::string thread_id() { return std::to_string(syscall(SYS_gettid)); }
+
 }  // namespace
+
+// A program that opens the runtime by its path would get AMD's own, find no GPU, and skip its
+// tests.
+MANYGPU_EXPORT void* dlopen(const char* file, int flags) noexcept {
+  const std::string_view path = file ? file : "";
+  if (path.substr(path.rfind('/') + 1).starts_with("libamdhip64") && session_folder()) {
+    file = own_file();
+  }
+  // This must be a tail call, as the loader searches the RPATH of whoever called it.
+  return next_dlopen()(file, flags);
+}
 
 void use_callback(Callback callback) { the_callback = callback; }
 bool has_callback() { return the_callback; }
@@ -101,10 +133,8 @@ std::vector<std::string> ask(const std::vector<std::string_view>& request) {
   return fields;
 }
 
-void report_finding(const Fault& fault) {
-  std::vector<std::string_view> request{"finding", "kind", fault.kind, "message", fault.message};
-  for (const auto& [key, value] : fault.details) request.insert(request.end(), {key, value});
-  ask(request);
-}
+void report_finding(const Fault& fault) { send_fault({"finding"}, fault); }
+void report_pending_finding(const Fault& fault) { send_fault({"pending", thread_id()}, fault); }
+void withdraw_pending_finding() { ask({"withdraw", thread_id()}); }
 
 }  // namespace manygpu::emulator

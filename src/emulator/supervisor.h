@@ -22,5 +22,9 @@ bool is_supervised();
 // A refusal is thrown as a Fault.
 std::vector<std::string> ask(const std::vector<std::string_view>& request);
 void report_finding(const Fault& fault);
+// This one counts at the end of the session, however its process ends, unless its thread withdraws
+// it.
+void report_pending_finding(const Fault& fault);
+void withdraw_pending_finding();
 
 }  // namespace manygpu::emulator

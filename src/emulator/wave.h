@@ -57,6 +57,8 @@ struct Instruction {
   Traffic traffic;
   std::string_view text;
   u64 address;  // in the code object
+  // An atomic on 1 or 2 bytes works on the aligned word that holds them, and may load it first.
+  bool may_be_widened = false;
 };
 
 struct Wave {

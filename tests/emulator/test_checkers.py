@@ -31,7 +31,7 @@ def only_finding(outcome, kind):
 
 def test_the_repaired_kernels_have_no_finding(run):
     outcome = run("repaired")
-    assert (outcome.status, outcome.json["findings"], len(outcome.json["kernels"])) == (0, [], 7)
+    assert (outcome.status, outcome.json["findings"], len(outcome.json["kernels"])) == (0, [], 10)
 
 
 def test_an_overrun_gives_the_line_the_thread_and_the_allocation(run):
@@ -44,6 +44,12 @@ def test_an_overrun_gives_the_line_the_thread_and_the_allocation(run):
     assert marked(allocation["allocated_at"]) == "allocate"
     for text in (site["source"], "(36, 0, 0) of block (1, 0, 0)", allocation["allocated_at"]):
         assert text in outcome.err
+
+
+@pytest.mark.parametrize(("case", "offset"), [("far-overrun", 2e6), ("registered-overrun", 400)])
+def test_other_overruns_give_their_allocation(run, case, offset):
+    allocation = only_finding(run(case), "out-of-bounds")["allocation"]
+    assert (marked(allocation["allocated_at"]), allocation["offset"]) == ("allocate", offset)
 
 
 def test_a_fault_inside_a_header_gives_the_line_that_called_it(run):
@@ -62,6 +68,8 @@ def test_a_use_after_free_is_seen_though_more_was_allocated(run):
         ("read-after-write", {"fill", "take"}),
         ("write-after-read", {"first use", "refill"}),
         ("atomic-after-write", {"clear", "tally"}),
+        ("count-after-write", {"empty", "take a place"}),
+        ("read-after-count", {"enter", "look up"}),
     ],
 )
 def test_a_race_on_lds_names_both_sides(run, case, lines):
@@ -71,6 +79,11 @@ def test_a_race_on_lds_names_both_sides(run, case, lines):
         sides = finding["site"], finding["other"]
         assert (finding["kind"], {marked(side["source"]) for side in sides}) == ("lds-race", lines)
         assert sides[0]["wave"] != sides[1]["wave"]
+
+
+def test_two_writes_race_if_the_byte_is_read_and_an_unrolled_line_counts_once(run):
+    finding = only_finding(run("write-after-write"), "lds-race")
+    assert [marked(finding[side]["source"]) for side in ("site", "other")] == ["discard"] * 2
 
 
 def test_a_result_used_before_its_wait(run):
@@ -86,6 +99,11 @@ def test_each_checker_can_be_turned_off(run, off, left):
     assert {finding["kind"] for finding in outcome.json["findings"]} == {left}
 
 
+def test_a_failed_launch_gives_its_line_however_the_process_ends(run):
+    finding = only_finding(run("unheard-refusal", "quick-exit"), "bad-launch")
+    assert marked(finding["launched_at"]) == "launch"
+
+
 def test_blocks_that_all_wait_share_one_limit(run):
     outcome = run("spinning-blocks", options=["--instruction-limit=100000"])
     assert only_finding(outcome, "endless-loop")["block"][0] > 0
@@ -96,6 +114,8 @@ def test_blocks_that_all_wait_share_one_limit(run):
     [
         ("host-pointer", 1, "out-of-bounds", "no allocation is there"),
         ("after-free-async", 1, "use-after-free", "after it was freed"),
+        ("after-free-in-a-graph", 1, "use-after-free", "after it was freed"),
+        ("misaligned", 1, "fault", "an atomic is misaligned"),
         ("freed-twice", 1, "use-after-free", "400 bytes is freed twice"),
         ("destroyed-stream", 1, "bad-launch", "hipErrorInvalidHandle"),
         ("waiting-callback", 1, "deadlock", "a host function waits for the GPU"),

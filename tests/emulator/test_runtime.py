@@ -11,7 +11,7 @@ pytestmark = pytest.mark.toolchain
 CASES = """
     streams memory symbols pools captured-graph built-graph cooperative modules heap
     threads-and-a-fork heard-refusal mathematics held-stream last-error buffer-range textures
-    half-load
+    half-load graph-memory capture-rules narrow-atomics compute-unit profiler
 """
 OTHER_BUILDS = [
     ("gfx942", "rocm-7.2", "--offload-compress"),

@@ -23,7 +23,7 @@ def wheel(program, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "status", "evidence", "text"),
     [
-        ("site/demo/bugs repaired", 0, "emulated", "ran 7 of 14 kernels"),
+        ("site/demo/bugs repaired", 0, "emulated", "ran 10 of 18 kernels"),
         ("site/demo/bugs repaired; false", 1, "inspected", "exited with status 1"),
         ("site/demo/bugs repaired overrun", 1, "inspected", "out of bounds"),
         ("site/demo/bugs repaired unknown-call", 3, "inspected", "hipIpcCloseMemHandle"),

@@ -17,10 +17,11 @@ from manygpu.emulator import CHECKS, Finding, Options, Session, open_session
 from manygpu.emulator.compiling import compile_program
 from manygpu.emulator.findings import UNSUPPORTED
 from manygpu.errors import BadInputError
-from manygpu.interrupts import interruptible
+from manygpu.interrupts import interruptible, passed_on
 from manygpu.wording import count
 
 _LABEL_WIDTH = 21
+_LONGEST_DETAIL = 230  # the name of a template's kernel can fill a screen
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -126,9 +127,11 @@ def _clear(report: Path, program: Path) -> None:
 
 def _execute(argv: Sequence[str | Path], variables: Mapping[str, str]) -> int:
     try:
-        return subprocess.call(argv, env={**os.environ, **variables}, close_fds=False)
+        process = subprocess.Popen(argv, env={**os.environ, **variables}, close_fds=False)
     except OSError as error:
         raise BadInputError(f"cannot start {argv[0]}: {error.strerror}") from None
+    with passed_on(process.send_signal):
+        return process.wait()
 
 
 def _print_finding(finding: Finding) -> None:
@@ -138,7 +141,8 @@ def _print_finding(finding: Finding) -> None:
         if label.endswith(("line", " at")):  # whole, so that an editor can follow it
             print_progress(lead + text.removeprefix(f"{Path.cwd()}/"))
         else:
-            print_progress(wrapped(text, lead, len(lead)))
+            short = text[:_LONGEST_DETAIL] + "..." * (len(text) > _LONGEST_DETAIL)
+            print_progress(wrapped(short, lead, len(lead)))
 
 
 def _print_summary(session: Session, target: Target, own: int) -> None:

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from manygpu.arch import Target, compatibility
 from manygpu.binary.code import as_target
-from manygpu.errors import BadInputError, CheckFailedError
+from manygpu.errors import BadInputError, CannotRunError, CheckFailedError
 
 
 class NoCodeError(CheckFailedError):
     """A real GPU of this target could not run the program either."""
 
 
-def best_for(target: Target, built: Sequence[str | None]) -> int:
+def best_for(target: Target, built: Sequence[str | None], *, has_spirv: bool = False) -> int:
     """The position in `built`, where None stands for an entry that is no AMD machine code."""
     usable = [name for name in built if name and _runs_on(as_target(name), target)]
+    if not usable and has_spirv:
+        raise CannotRunError(f"the emulator cannot compile SPIR-V; build the program for {target}")
     if not usable:
         others = ", ".join(filter(None, built)) or "no AMD GPU"
         raise NoCodeError(f"it has no code for {target}, only for {others}")

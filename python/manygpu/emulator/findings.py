@@ -39,6 +39,7 @@ class Finding:
     site: Site | None = None
     other: Site | None = None  # the other side of a race, or the load that was not waited for
     allocation: Allocation | None = None
+    launched_at: str | None = None  # for a launch that failed
 
     def one_line(self, target: str) -> str:
         where = f"kernel {self.symbol} on {target}: " if self.symbol else ""
@@ -49,7 +50,7 @@ class Finding:
 
     def details(self) -> list[tuple[str, str]]:
         """Pairs of a label and a text, for a person to read below the message."""
-        rows = [("kernel", self.kernel)]
+        rows = [("kernel", self.kernel), ("launched at", self.launched_at)]
         if site := self.site:
             rows.append(("line", site.source or "not known; compile with -gline-tables-only"))
             rows.append(("thread", f"{site.thread} of block {self.block}" if self.block else None))
@@ -93,4 +94,7 @@ def finding_from(
         )
     names = fields.get("kernel"), fields.get("symbol")
     sites = site(""), site("other_")
-    return Finding(fields["kind"], fields["message"], *names, index("block"), *sites, allocation)
+    launched_at = host_line(fields.get("launched_by", ""))
+    return Finding(
+        fields["kind"], fields["message"], *names, index("block"), *sites, allocation, launched_at
+    )

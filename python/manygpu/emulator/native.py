@@ -32,8 +32,6 @@ def library_path() -> Path:
 
 
 def require_processor() -> None:
-    if platform.machine() != "x86_64":
-        return
     if missing := _X86_FEATURES - set(Path("/proc/cpuinfo").read_text().split()):
         raise CannotRunError(
             f"The emulator needs a processor with {', '.join(sorted(missing))}, which this one "
@@ -43,9 +41,10 @@ def require_processor() -> None:
 
 @functools.cache
 def load() -> ctypes.CDLL:
+    path = library_path()
     require_processor()
     # Global, so that a library with undefined HIP symbols finds them here.
-    library = ctypes.CDLL(str(library_path()), mode=ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(str(path), mode=ctypes.RTLD_GLOBAL)
     library.manygpu_emulator_connect.argtypes = (Callback,)
     library.manygpu_emulator_confine.argtypes = (c_void_p, c_size_t)
     library.manygpu_emulator_confine.restype = c_bool

@@ -52,7 +52,10 @@ class Session:
         """What to add to a process's environment. Its children then use the emulator too."""
         preloaded = inherited.get("LD_PRELOAD"), str(self.preload)
         searched = str(self.folder), inherited.get("LD_LIBRARY_PATH")
+        # A shared AddressSanitizer stops a program in which it is not the first library.
+        sanitizer = "verify_asan_link_order=0", inherited.get("ASAN_OPTIONS")
         return {
+            "ASAN_OPTIONS": ":".join(filter(None, sanitizer)),
             "LD_PRELOAD": ":".join(filter(None, preloaded)),
             "LD_LIBRARY_PATH": ":".join(filter(None, searched)),
         }
@@ -84,6 +87,7 @@ def open_session(
             (folder / link).symlink_to(library)
         with _serving(supervisor, folder):
             yield Session(folder, library, supervisor)
+        supervisor.finish()
 
 
 @contextmanager

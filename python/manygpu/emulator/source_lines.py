@@ -1,6 +1,7 @@
 """From addresses to source lines, for code that was compiled with line information."""
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,11 @@ from manygpu.progress import Progress
 from manygpu.toolchains.disassemblers import llvm_symbolizer
 
 # A line in one of these says less than the line that called it.
-_LIBRARY_HEADERS = ("/include/hip/", "/lib/clang/", "/include/c++/")
+_LIBRARY_HEADERS = re.compile(r"/lib/clang/|/include/(c\+\+|hip|hipcub|rocprim|thrust)/")
+# What starts the program, and a kernel's stub, which has the line of the kernel's definition.
+_UNWRITTEN_FUNCTIONS = re.compile(r"_start$|__libc_|.*__device_stub__")
+# Past these, a call with no line ends the search: the next line would be an interpreter's.
+_NEAR_CALLS = 3
 
 
 def device_line(code: bytes, address: int, progress: Progress) -> str | None:
@@ -22,14 +27,21 @@ def device_line(code: bytes, address: int, progress: Progress) -> str | None:
 
 def host_line(callers: str, progress: Progress) -> str | None:
     """`callers` has a line for each call, the innermost first: an address, and its file."""
-    calls = (line.split(" ", 1) for line in callers.splitlines())
-    return _best(line for at, file in calls for line in _lines(Path(file), int(at), progress))
+
+    def lines() -> Iterator[str]:
+        for depth, call in enumerate(callers.splitlines(), 1):
+            address, file = call.split(" ", 1)
+            yield from (found := list(_lines(Path(file), int(address), progress)))
+            if not found and depth >= _NEAR_CALLS:
+                return
+
+    return _best(lines())
 
 
 def _best(lines: Iterable[str]) -> str | None:
     first = None
     for line in lines:
-        if not any(folder in line for folder in _LIBRARY_HEADERS):
+        if not _LIBRARY_HEADERS.search(line):
             return line
         first = first or line
     return first
@@ -41,5 +53,5 @@ def _lines(file: Path, address: int, progress: Progress) -> Iterator[str]:
     done = subprocess.run([llvm_symbolizer(progress), *options], capture_output=True, check=False)
     for answer in json.loads(done.stdout or "[]"):
         for frame in answer.get("Symbol", ()):
-            if frame["Line"]:
+            if frame["Line"] and not _UNWRITTEN_FUNCTIONS.match(frame["FunctionName"]):
                 yield f"{frame['FileName']}:{frame['Line']}"

@@ -58,6 +58,7 @@ class Supervisor:
         self._options, self._progress, self._on_finding = options, progress, on_finding
         self._code: dict[bytes, DeviceCode] = {}
         self._seen: set[tuple[str | None, ...]] = set()
+        self._pending: dict[bytes, tuple[bytes, ...]] = {}  # by thread
         self._reporting = threading.Lock()
 
     def answer(self, request: bytes) -> bytes:
@@ -70,6 +71,8 @@ class Supervisor:
             b"listing": self._listing,
             b"launched": self._launched,
             b"finding": self._finding,
+            b"pending": self._pend,
+            b"withdraw": self._withdraw,
         }
         try:
             name, *fields = _fields_of(request)
@@ -81,6 +84,11 @@ class Supervisor:
         parts = (each if isinstance(each, bytes) else os.fsencode(str(each)) for each in reply)
         return b"".join(piece for part in parts for piece in (_SIZE.pack(len(part)), part))
 
+    def finish(self) -> None:
+        """What the program never withdrew now counts."""
+        for pairs in list(self._pending.values()):
+            self._finding(*pairs)
+
     def _device(self) -> Reply:
         entry, options = self.target.entry, self._options
         assert entry
@@ -91,11 +99,14 @@ class Supervisor:
         return name, *limits, *flags
 
     def _choose(self, *entries: bytes) -> Reply:
-        return [best_for(self.target, [target_in(each.decode("latin-1")) for each in entries])]
+        built = [target_in(each.decode("latin-1")) for each in entries]
+        return [best_for(self.target, built, has_spirv=any(b"spirv" in each for each in entries))]
 
     def _unpack(self, bundle: bytes) -> Reply:
-        found = parse_binary(Span.of_bytes("its bundle", bundle), "bundle").code
-        return [found[best_for(self.target, [each.target for each in found])].data()]
+        found = parse_binary(Span.of_bytes("its bundle", bundle), "bundle")
+        built = [each.target for each in found.code]
+        has_spirv = any("SPIR-V" in each.what for each in found.unread)
+        return [found.code[best_for(self.target, built, has_spirv=has_spirv)].data()]
 
     def _open(self, data: bytes) -> Reply:
         name = hashlib.sha256(data).hexdigest().encode()
@@ -118,18 +129,35 @@ class Supervisor:
         self.launched.add((os.fsdecode(file), os.fsdecode(kernel)))
         return ()
 
+    def _pend(self, thread: bytes, *pairs: bytes) -> Reply:
+        self._pending[thread] = pairs
+        return ()
+
+    def _withdraw(self, thread: bytes) -> Reply:
+        self._pending.pop(thread, None)
+        return ()
+
     def _finding(self, *pairs: bytes) -> Reply:
-        texts = [each.decode(errors="replace") for each in pairs]
+        texts = [os.fsdecode(each) for each in pairs]
         fields = dict(zip(texts[::2], texts[1::2], strict=True))
         with self._reporting:
             # One instruction that goes wrong in every launch is one finding.
             same = tuple(map(fields.get, ("kind", "symbol", "code", "address")))
             same += () if "address" in fields else (fields["message"],)
-            if same not in self._seen or self._options.strict:
-                self._seen.add(same)
-                self.findings.append(finding := self._with_lines(fields))
+            if not self._is_new(same):
+                return ()
+            finding = self._with_lines(fields)
+            # So are the copies of one line in a loop that was unrolled.
+            lines = [site.source for site in (finding.site, finding.other) if site]
+            if not (lines and all(lines)) or self._is_new((finding.kind, finding.symbol, *lines)):
+                self.findings.append(finding)
                 self._on_finding(finding)
         return ()
+
+    def _is_new(self, key: tuple[str | None, ...]) -> bool:
+        is_new = key not in self._seen or self._options.strict
+        self._seen.add(key)
+        return is_new
 
     def _with_lines(self, fields: dict[str, str]) -> Finding:
         def device_line(address: int) -> str | None:

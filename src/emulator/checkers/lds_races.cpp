@@ -44,12 +44,14 @@ u64 in_every_byte(u8 signature) { return 0x0101010101010101 * u64{signature}; }
 void LdsRaces::start(const std::vector<u8>& lds) {
   forget();
   lds_ = lds.data();
-  for (std::vector<u8>& marks : marks_) marks.resize(lds.size());
+  for (std::vector<u8>& marks : marks_) marks.resize(lds.size() + 3);  // to a whole word
   records_.resize(kRemembered);
   suspects_.clear();
+  disputes_.clear();
 }
 
 void LdsRaces::forget() {
+  ++period_;
   for (const Access kind : {Access::write, Access::update, Access::read}) {
     const auto [first, end, waves] = std::exchange(summaries_[int(kind)], {});
     if (waves && (kind != Access::read || reads_marked_)) {
@@ -57,6 +59,7 @@ void LdsRaces::forget() {
     }
   }
   recorded_ = reads_marked_ = 0;
+  std::ranges::fill(counted_at_, 0);
 }
 
 void LdsRaces::mark(const Record& record) {
@@ -98,6 +101,7 @@ void LdsRaces::note(Wave& wave, Access access, u64 lanes, const u32* offsets, u3
   record.access = access;
   for_all_lanes(wave.size, [&](int lane) { record.addresses[lane] = start + offsets[lane]; });
   const u8 signature = kSignatures[wave.number];
+  if (!disputes_.empty()) settle_disputes(wave, record, hull);
   const u32 first = hull.start, end = hull.start + hull.size;
   for (const Access theirs : {Access::write, Access::update, Access::read}) {
     const Summary& others = summaries_[int(theirs)];
@@ -123,36 +127,74 @@ void LdsRaces::examine(Wave& wave, const Record& record, Access theirs) {
         suspects_.push_back(clash);
       } else if (theirs != Access::write || (marks & signature) != signature) {
         // Otherwise this wave has itself written the value that the others wrote.
-        return report(wave, clash);
+        return report(wave, race_of(wave, clash).get());
       }
     }
   }
 }
 
 void LdsRaces::report_changes(Wave& wave) {
-  const auto changed = std::ranges::find_if(
-      suspects_, [&](const Clash& clash) { return lds_[clash.address] != clash.old_value; });
-  if (changed != suspects_.end()) report(wave, *changed);
+  std::shared_ptr<const Race> of_writes;
+  for (const Clash& clash : suspects_) {
+    if (lds_[clash.address] == clash.old_value) continue;
+    if (clash.theirs != Access::write) {
+      report(wave, race_of(wave, clash).get());
+      break;
+    }
+    if (disputes_.contains(clash.address)) continue;
+    if (!of_writes && !(of_writes = race_of(wave, clash))) break;
+    disputes_[clash.address] = {of_writes, period_};
+  }
   suspects_.clear();
 }
 
-void LdsRaces::report(Wave& wave, const Clash& clash) {
+void LdsRaces::settle_disputes(Wave& wave, const Record& record, Range hull) {
+  const auto nearest = disputes_.lower_bound(hull.start);
+  if (nearest == disputes_.end() || !hull.holds(nearest->first, 1)) return;
+  for_each_lane(record.lanes, [&](int lane) {
+    const u32 start = record.addresses[lane];
+    for (auto at = disputes_.lower_bound(start);
+         at != disputes_.end() && at->first < start + record.bytes;) {
+      const bool reads = record.access != Access::write;
+      if (reads) report(wave, at->second.race.get());
+      at = reads || at->second.period != period_ ? disputes_.erase(at) : std::next(at);
+    }
+  });
+}
+
+// The latest access that is remembered and that no count has ordered, and its lane.
+std::pair<const LdsRaces::Record*, int> LdsRaces::other_side(const Wave& wave,
+                                                             const Clash& clash) const {
+  u32 ordered_waves = 1u << wave.number;
+  for (u64 age = 1; age <= std::min<u64>(recorded_, kRemembered); ++age) {
+    const Record& other = records_[(recorded_ - age) % kRemembered];
+    if (other.access == Access::update && recorded_ - age < counted_at_[wave.number]) {
+      ordered_waves |= 1u << other.wave;
+    }
+    if (ordered_waves >> other.wave & 1 || other.access != clash.theirs) continue;
+    for (u64 lanes = other.lanes; lanes; lanes &= lanes - 1) {
+      const int lane = std::countr_zero(lanes);
+      if (clash.address - other.addresses[lane] < other.bytes) return {&other, lane};
+    }
+  }
+  return {};
+}
+
+std::shared_ptr<const LdsRaces::Race> LdsRaces::race_of(Wave& wave, const Clash& clash) {
   Block& block = *wave.block;
-  if (!block.is_news(wave.next[-1])) return;
+  const auto [other, lane] = other_side(wave, clash);
+  if (!other && counted_at_[wave.number]) return forget(), nullptr;
   Fault fault{formatted("a race on LDS: the thread %s byte %u, which another wave %s with no "
                         "barrier between them",
                         kVerbs[int(clash.mine)], clash.address, kPastVerbs[int(clash.theirs)]),
               "lds-race", clash.lane};
-  for (u64 age = 1; age <= std::min<u64>(recorded_, kRemembered) && fault.details.empty(); ++age) {
-    const Record& other = records_[(recorded_ - age) % kRemembered];
-    if (other.wave == wave.number || other.access != clash.theirs) continue;
-    for_each_lane(other.lanes, [&](int lane) {
-      if (fault.details.empty() && clash.address - other.addresses[lane] < other.bytes) {
-        block.add_place(fault, "other_", *other.instruction, other.wave, lane);
-      }
-    });
-  }
-  report_finding(block.placed(std::move(fault), wave.next[-1], wave));
+  if (other) block.add_place(fault, "other_", *other->instruction, other->wave, lane);
+  return std::make_shared<Race>(
+      Race{wave.next - 1, block.placed(std::move(fault), wave.next[-1], wave)});
+}
+
+void LdsRaces::report(Wave& wave, const Race* race) {
+  if (race && wave.block->is_news(*race->instruction)) report_finding(race->fault);
 }
 
 }  // namespace manygpu::emulator

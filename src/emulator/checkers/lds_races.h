@@ -2,6 +2,7 @@
 // The lanes of one wave run in step, so they cannot race with each other.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "../wave.h"
@@ -21,6 +22,9 @@ class LdsRaces {
   // The same for the addresses `start + offsets[lane]`, whose bytes are all within `hull`.
   void note(Wave& wave, Access access, u64 lanes, const u32* offsets, u32 start, u32 bytes,
             Range hull);
+  // After an atomic that read a count. The wave may now know of every atomic so far, and so of what
+  // each other wave did before its last one.
+  void note_count(const Wave& wave) { counted_at_[wave.number] = recorded_; }
   // After a write: one that leaves a byte as it was changes nothing that another wave could see.
   void confirm(Wave& wave) {
     if (!suspects_.empty()) report_changes(wave);
@@ -50,20 +54,39 @@ class LdsRaces {
     u8 waves = 0;
   };
 
+  struct Race {
+    const Instruction* instruction;
+    Fault fault;
+  };
+
+  // A byte that two waves wrote. That is harmless until it is read: code without branches often
+  // sends the values that it does not want to one spare place.
+  struct Dispute {
+    std::shared_ptr<const Race> race;
+    u64 period;
+  };
+
+  void settle_disputes(Wave& wave, const Record& record, Range hull);
   void mark(const Record& record);
   void mark_reads();
   bool meets_others(const Record& record, Access theirs);
   void examine(Wave& wave, const Record& record, Access theirs);
   void report_changes(Wave& wave);
-  void report(Wave& wave, const Clash& clash);
+  std::pair<const Record*, int> other_side(const Wave& wave, const Clash& clash) const;
+  // Null if a count has ordered the two sides.
+  std::shared_ptr<const Race> race_of(Wave& wave, const Clash& clash);
+  static void report(Wave& wave, const Race* race);
 
   const u8* lds_ = nullptr;
   // For each kind of access and each byte, the union of the signatures of the waves that made one.
   std::vector<u8> marks_[kAccesses];
   Summary summaries_[kAccesses];
   std::vector<Clash> suspects_;
+  std::map<u32, Dispute> disputes_;
+  u64 period_ = 0;  // counts the calls of `forget`
   std::vector<Record> records_;
   u64 recorded_ = 0;
+  u64 counted_at_[32] = {};  // for each wave, how many records there were when it last read a count
   // Most reads are followed by a barrier before any write, so they are marked only when needed.
   u64 reads_marked_ = 0;
 };

@@ -14,9 +14,14 @@ u64 scratch_pointer(Wave& wave, int lane, u32 address, u32 bytes) {
   return u64(&wave.scratch[u64{wave.scratch_per_lane} * lane + address]);
 }
 
+// How many of the last bytes of an access may lie outside what it uses.
+u32 spare_bytes(const Wave& wave, u64 address, u32 bytes) {
+  return bytes == 4 && address % 4 == 0 && wave.next[-1].may_be_widened ? 3 : 0;
+}
+
 Range reach(Wave& wave, int lane, u64 address, u32 bytes) {
   try {
-    return wave.block->reach(address, bytes);
+    return wave.block->reach(address, bytes, spare_bytes(wave, address, bytes));
   } catch (Fault& fault) {
     fault.lane = lane;
     throw;
@@ -119,7 +124,7 @@ void for_each_eight(const u32* lanes, int wave_size, Visit visit) {
 
 u64 lds_pointer(Wave& wave, int lane, u32 address, u32 bytes) {
   const std::vector<u8>& lds = wave.block->lds;
-  if (u64{address} + bytes > lds.size()) {
+  if (u64{address} + bytes - spare_bytes(wave, address, bytes) > lds.size()) {
     throw Fault{formatted("%u bytes at LDS address %u are out of bounds: the block has %zu bytes",
                           bytes, address, lds.size()),
                 kOutOfBounds, lane};
@@ -141,6 +146,7 @@ Addressing::Addressing(Space space, Access access, Statement& statement, size_t 
   talks_to_other_blocks_ = space != Space::lds && space != Space::scratch &&
                            (access == Access::update || sees_other_blocks(statement));
   statement.context.talks_to_other_blocks |= talks_to_other_blocks_;
+  statement.context.is_atomic = access == Access::update;
   statement.ignore(kCacheHints);
   const bool has_base = space == Space::global || space == Space::scratch;
   statement.expect_operands(rest + (space == Space::buffer ? 2 : has_base));
@@ -161,7 +167,8 @@ Addressing::Addressing(Space space, Access access, Statement& statement, size_t 
 void Addressing::note_lds(Wave& wave, u64 lanes, u32 bytes, const Pointers& pointers) const {
   LdsRaces* races = wave.block->races;
   if (!races || !lanes) return;
-  synchronises_ ? races->forget() : races->note(wave, access_, lanes, pointers, bytes);
+  role_ == Role::lock ? races->forget() : races->note(wave, access_, lanes, pointers, bytes);
+  if (role_ == Role::count) races->note_count(wave);
 }
 
 [[gnu::flatten]] bool Addressing::resolve_nearby(Wave& wave, u32 bytes, Nearby& places,

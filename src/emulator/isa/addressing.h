@@ -8,6 +8,10 @@ namespace manygpu::emulator {
 
 enum class Space : u8 { global, flat, scratch, buffer, lds };
 
+// How an atomic whose result is used may order accesses to LDS. A lock is often released by a plain
+// store, so it is taken to order all that came before it.
+enum class Role : u8 { none, count, lock };
+
 // Removes "global_", "ds_" or the like from a mnemonic.
 std::optional<Space> take_space(std::string_view& mnemonic);
 
@@ -49,15 +53,14 @@ class Addressing {
     return u16(vector_ - first_register) < count;
   }
 
-  // For an atomic that orders accesses to LDS, and so cannot race with them.
-  void synchronises() { synchronises_ = true; }
+  void set_role(Role role) { role_ = role; }
 
  private:
   u64 resolve_buffer(Wave& wave, i64 immediate, u32 bytes, Pointers& pointers) const;
   void note_lds(Wave& wave, u64 lanes, u32 bytes, const Pointers& pointers) const;
 
   Access access_;
-  bool synchronises_ = false;
+  Role role_ = Role::none;
   bool talks_to_other_blocks_ = false;
   Space space_;
   u8 vector_words_ = 0;

@@ -84,9 +84,9 @@ struct AtomicRegisters {
 };
 
 Action run_atomic(const Atomic& row, Addressing addressing, AtomicRegisters registers) {
-  // A lock or a count of arrivals is built from an atomic whose result is used.
-  if (registers.result != kNoRegister || registers.expected != kNoRegister)
-    addressing.synchronises();
+  const bool is_used = registers.result != kNoRegister || registers.expected != kNoRegister;
+  const std::string_view name(row.names, 3);
+  if (is_used) addressing.set_role(is_among(name, "add sub inc dec") ? Role::count : Role::lock);
   return [&row, addressing, registers](Wave& wave) {
     const u32 bytes = 4 * row.words;
     if (!wave.exec()) return;
@@ -98,7 +98,8 @@ Action run_atomic(const Atomic& row, Addressing addressing, AtomicRegisters regi
       };
       u64 old = 0;
       if (u8* place = at_host(pointers[lane]); !(outside >> lane & 1)) {
-        if (u64(place) % 4) throw Fault{"the address of an atomic is misaligned", "fault", lane};
+        if (u64(place) % bytes)
+          throw Fault{"the address of an atomic is misaligned", "fault", lane};
         std::memcpy(&old, place, bytes);
         const u64 updated = row.update(old, read(registers.data));
         if (registers.expected == kNoRegister || read(registers.expected) == old) {

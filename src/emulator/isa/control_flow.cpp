@@ -108,10 +108,11 @@ Action decode_hardware_register(const Statement& statement) {
       wave.s[to] = wave.block->read_clock() >> high >> shift & mask;
     };
   }
-  if (contains(source, "HW_ID") || contains(source, "XCC_ID")) {
+  // On gfx12, HIP's __smid reads STATE_PRIV, which has the number that HW_ID had.
+  if (contains(source, "HW_ID") || contains(source, "XCC_ID") || contains(source, "STATE_PRIV")) {
     return [to](Wave& wave) { wave.s[to] = 0; };  // every block runs on the first unit
   }
-  if (!contains(source, "HW_REG_MODE")) return nullptr;
+  if (!contains(source, "HW_REG_MODE") && !contains(source, "HW_REG_WAVE_MODE")) return nullptr;
   return [=](Wave& wave) {
     wave.s[to] = wave.block->grid->kernel.program.descriptor.float_mode() >> shift & mask;
   };

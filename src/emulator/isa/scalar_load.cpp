@@ -19,9 +19,9 @@ constexpr ScalarWidth kScalarWidths[] = {
 
 // The compiler widens an aligned load (2 bytes to 4, 12 to 16), as that cannot cross a page. So
 // only the start of its last aligned piece has to be in bounds.
-u32 bytes_needed(u64 address, u32 bytes) {
+u32 spare_of_scalar_load(u64 address, u32 bytes) {
   const u32 piece = bytes >= 16 && address % 16 == 0 ? 16 : std::min(bytes, 4u);
-  return bytes - piece + 1;
+  return piece - 1;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Action decode_scalar_load(Statement& statement) {
   const Uniform offset(third, third.is_scalar() ? Kind::b32 : Kind::i64);
   return [=, immediate = statement.take_number("offset", 0)](Wave& wave) {
     const u64 address = base(wave) + offset(wave) + immediate;
-    wave.block->reach(address, bytes_needed(address, width->bytes));
+    wave.block->reach(address, width->bytes, spare_of_scalar_load(address, width->bytes));
     if (address % std::min(width->bytes, 4u)) fail("the address %#lx is misaligned", address);
     u32* to = &wave.s[destination];
     for (u32 at = 0; at < width->bytes / 4; ++at) to[at] = load_as<u32>(at_host(address + 4 * at));

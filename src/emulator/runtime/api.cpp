@@ -8,11 +8,11 @@ namespace manygpu::emulator {
 namespace {
 
 thread_local Status last_error = kSuccess;
+thread_local bool has_unheard_refusal = false;
 
 struct Errors {
   bool has_settings = false;
   Status unsynchronised = kSuccess;
-  std::optional<Fault> unheard_refusal;
 };
 
 void read_settings() {
@@ -35,13 +35,8 @@ Status report(const Fault& fault) {
   return the<Errors>().unsynchronised = fault.kind == kUnsupported ? kNotSupported : kLaunchFailure;
 }
 
-[[gnu::destructor]] void report_unheard_refusal() {
-  if (const auto fault = std::exchange(the<Errors>().unheard_refusal, {})) report_finding(*fault);
-}
-
 Status hear(Status status) {
-  const auto lock = lock_runtime();
-  if (status != kSuccess) the<Errors>().unheard_refusal.reset();
+  if (status != kSuccess && std::exchange(has_unheard_refusal, false)) withdraw_pending_finding();
   return status;
 }
 
@@ -86,9 +81,10 @@ void fail_later(Status status) {
 
 void note_refusal(Fault fault, bool is_returned) {
   fault.kind = "bad-launch";
+  fault.add("launched_by", in_files(callers()));
   if (device().strict) throw fault;
   fault.message += ", and the program never asks for the error";
-  if (!is_returned && !the<Errors>().unheard_refusal) the<Errors>().unheard_refusal = fault;
+  if (!is_returned && !std::exchange(has_unheard_refusal, true)) report_pending_finding(fault);
 }
 
 HIP_CALL hipPeekAtLastError() { return hear(last_error); }

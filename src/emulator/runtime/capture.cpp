@@ -4,7 +4,19 @@
 namespace manygpu::emulator {
 namespace {
 
-thread_local int capture_mode = 0;
+using Captures = std::vector<std::weak_ptr<Capture>>;
+
+thread_local Capture::Mode capture_mode = Capture::kGlobal;
+
+template <class Forbids>
+void spoil_captures(Status status, Forbids forbids) {
+  bool is_refused = false;
+  std::erase_if(the<Captures>(), [](const auto& each) { return each.expired(); });
+  for (const auto& each : the<Captures>()) {
+    if (Capture& capture = *each.lock(); forbids(capture)) is_refused = capture.invalidated = true;
+  }
+  require(!is_refused, status);
+}
 
 // Every stream that joined the capture must have been waited for.
 bool is_joined(const Stream& origin) {
@@ -25,24 +37,41 @@ bool is_joined(const Stream& origin) {
 
 }  // namespace
 
+void refuse_during_capture(Stream& stream) {
+  spoil_captures(kCaptureUnsupported, [&](Capture& each) { return &each == stream.capture.get(); });
+}
+
+void refuse_during_any_capture(Status status) {
+  spoil_captures(status, [](Capture&) { return true; });
+}
+
+void refuse_unless_capture_is_relaxed() {
+  spoil_captures(kCaptureUnsupported, [](Capture& each) {
+    const Capture::Mode laxer = std::max(each.mode, capture_mode);
+    return each.thread == std::this_thread::get_id() ? laxer != Capture::kRelaxed
+                                                     : laxer == Capture::kGlobal;
+  });
+}
+
 HIP_CALL hipStreamBeginCaptureToGraph(Stream* handle, Graph* graph, Node* const* dependencies,
-                                      const void*, size_t count, int) {
+                                      const void*, size_t count, Capture::Mode mode) {
   return api([&] {
     static u64 captures = 0;
     Stream& stream = stream_of(handle);
     require(&stream != &stream_of(nullptr), kCaptureUnsupported);
-    require(!stream.capture, kIllegalState);
+    require(mode <= Capture::kRelaxed), require(!stream.capture, kIllegalState);
     graph = graph ? &handles<Graph>()[graph] : handles<Graph>().add();
-    stream.capture = std::make_shared<Capture>(Capture{graph, &stream, ++captures});
+    stream.capture = std::make_shared<Capture>(Capture{graph, &stream, ++captures, mode});
+    the<Captures>().push_back(stream.capture);
     stream.last_captured.assign(dependencies, dependencies + count);
   });
 }
 
-HIP_CALL hipStreamBeginCapture(Stream* stream, int mode) {
+HIP_CALL hipStreamBeginCapture(Stream* stream, Capture::Mode mode) {
   return hipStreamBeginCaptureToGraph(stream, nullptr, nullptr, nullptr, 0, mode);
 }
 
-HIP_CALL hipStreamBeginCapture_spt(Stream* stream, int mode) {
+HIP_CALL hipStreamBeginCapture_spt(Stream* stream, Capture::Mode mode) {
   if (stream) return hipStreamBeginCapture(stream, mode);
   return api([] { lack("capturing a thread's default stream as 0 is unknown to the emulator"); });
 }
@@ -100,7 +129,7 @@ HIP_CALL hipStreamUpdateCaptureDependencies(Stream* handle, Node** nodes, size_t
   });
 }
 
-HIP_CALL hipThreadExchangeStreamCaptureMode(int* mode) {
+HIP_CALL hipThreadExchangeStreamCaptureMode(Capture::Mode* mode) {
   return api([&] { std::swap(at(mode), capture_mode); });
 }
 

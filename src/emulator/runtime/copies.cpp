@@ -49,7 +49,10 @@ Status submit(Stream* stream, const Work& work) {
 }
 
 Status submit_and_wait(const Work& work) {
-  return api([&] { await(stream_of(nullptr)), synchronise(), perform(work); });
+  return api([&] {
+    refuse_during_any_capture(kCaptureImplicit);
+    await(stream_of(nullptr)), synchronise(), perform(work);
+  });
 }
 
 Copy rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
@@ -120,7 +123,11 @@ HIP_ALIAS(hipMemcpyAsync_spt, hipMemcpyAsync);
 
 HIP_CALL hipMemcpyWithStream(void* to, const void* from, size_t size, int direction,
                              Stream* stream) {
-  return finished(hipMemcpyAsync(to, from, size, direction, stream), stream);
+  return api([&] {
+    refuse_during_capture(stream_of(stream));
+    enqueue(stream, Copy::linear(to, from, size, direction));
+    await(stream_of(stream)), synchronise();
+  });
 }
 
 HIP_CALL hipMemcpyDtoD(void* to, const void* from, size_t size) {

@@ -186,7 +186,7 @@ HIP_CALL hipDeviceEnablePeerAccess(int, u32) { return check_ordinal(kNone); }
 HIP_CALL hipDeviceDisablePeerAccess(int) { return check_ordinal(kNone); }
 
 HIP_CALL hipDeviceSynchronize() {
-  return api([] { await_device(), synchronise(); });
+  return api([] { refuse_during_any_capture(kCaptureUnsupported), await_device(), synchronise(); });
 }
 HIP_ALIAS(hipCtxSynchronize, hipDeviceSynchronize);
 
@@ -218,6 +218,17 @@ HIP_CALL hipDevicePrimaryCtxRetain(void** context, int ordinal) {
   return answer(context, &device(), ordinal);
 }
 HIP_CALL hipDevicePrimaryCtxRelease(int ordinal) { return check_ordinal(ordinal); }
+
+// AMD's runtime does no more in these, and programs ignore the errors.
+HIP_ALIAS(hipDevicePrimaryCtxReset, hipDevicePrimaryCtxRelease);
+HIP_CALL hipDevicePrimaryCtxSetFlags(int ordinal, u32) {
+  return api([&] { require_device(ordinal), throw kContextInUse; });
+}
+HIP_CALL hipProfilerStart() {
+  return api([] { throw kNotSupported; });
+}
+HIP_ALIAS(hipProfilerStop, hipProfilerStart);
+HIP_ALIAS(hipCtxGetApiVersion, hipProfilerStart);
 
 HIP_CALL hipDevicePrimaryCtxGetState(int ordinal, u32* flags, int* active) {
   return api(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <thread>
 
 #include "work.h"
 
@@ -28,13 +29,14 @@ struct Graph {
 };
 
 struct Capture {
+  enum Mode : u32 { kGlobal, kThreadLocal, kRelaxed };  // hipStreamCaptureMode
+
   Graph* graph;
   Stream* origin;
   u64 id;
+  Mode mode;
+  std::thread::id thread = std::this_thread::get_id();
   bool invalidated = false;
 };
-
-// A call that waits for a stream spoils its capture.
-void refuse_during_capture(Stream& stream);
 
 }  // namespace manygpu::emulator

@@ -28,7 +28,11 @@ Region known_region(const void* address) {
 }
 
 Status allocate_into(void** start, size_t size, Memory kind, u32 flags = 0) {
-  return api([&] { at(start) = nullptr, *start = allocate(size, kind, flags); });
+  return api([&] {
+    at(start) = nullptr;
+    refuse_unless_capture_is_relaxed();
+    *start = allocate(size, kind, flags);
+  });
 }
 
 Status check_advice(const void* start, size_t size) {
@@ -74,7 +78,6 @@ void release(void* start) {
   refuse_second_free(start);
   const Region region = known_region(start);
   require(region.whole.start == u64(start) && region.owned && region.kind != Memory::runtime);
-  if (region.kind == Memory::graph) return;
   if (region.pool) return_to_pool(region);
   device().memory.release(start);
 }
@@ -98,6 +101,7 @@ HIP_ALIAS(hipMemAllocHost, hipMallocHost);
 
 HIP_CALL hipMallocPitch(void** start, size_t* pitch, size_t width, size_t height) {
   return api([&] {
+    refuse_unless_capture_is_relaxed();
     require(width >> 40 == 0 && (width == 0 || height < (u64{1} << 50) / width), kOutOfMemory);
     at(pitch) = (width + 255) / 256 * 256;
     at(start) = allocate(*pitch * height, Memory::device);
@@ -112,14 +116,17 @@ HIP_CALL hipMalloc3D(Pitched* to, Extent extent) {
 }
 
 HIP_CALL hipFree(void* start) {
-  return api([&] { await_device(), release(start); });
+  return api([&] {
+    if (start) refuse_unless_capture_is_relaxed();
+    await_device(), release(start);
+  });
 }
 HIP_ALIAS(hipHostFree, hipFree);
 HIP_ALIAS(hipFreeHost, hipFree);
 
 HIP_CALL hipHostRegister(void* start, size_t size, u32 flags) {
   return api([&] {
-    require(start && size);
+    refuse_unless_capture_is_relaxed(), require(start && size);
     require(!region_at(start) && !region_at(static_cast<u8*>(start) + size - 1),
             kAlreadyRegistered);
     device().memory.map(start, size, Memory::registered, flags);
@@ -128,7 +135,7 @@ HIP_CALL hipHostRegister(void* start, size_t size, u32 flags) {
 
 HIP_CALL hipHostUnregister(void* start) {
   return api([&] {
-    await_device();
+    refuse_unless_capture_is_relaxed(), await_device();
     const auto region = region_at(start);
     require(region && region->kind == Memory::registered && region->whole.start == u64(start),
             kNotRegistered);

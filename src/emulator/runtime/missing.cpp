@@ -30,15 +30,12 @@ MISSING(hipConfigureCall)
 MISSING(hipCreateSurfaceObject)
 MISSING(hipCtxDisablePeerAccess)
 MISSING(hipCtxEnablePeerAccess)
-MISSING(hipCtxGetApiVersion)
 MISSING(hipDestroyExternalMemory)
 MISSING(hipDestroyExternalSemaphore)
 MISSING(hipDestroySurfaceObject)
 MISSING(hipDeviceGetGraphMemAttribute)
 MISSING(hipDeviceGetP2PAttribute)
 MISSING(hipDeviceGetTexture1DLinearMaxWidth)
-MISSING(hipDevicePrimaryCtxReset)
-MISSING(hipDevicePrimaryCtxSetFlags)
 MISSING(hipDeviceSetGraphMemAttribute)
 MISSING(hipDrvGraphAddMemFreeNode)
 MISSING(hipDrvGraphAddMemcpyNode)
@@ -157,8 +154,6 @@ MISSING(hipModuleGetTexRef)
 MISSING(hipModuleLaunchCooperativeKernelMultiDevice)
 MISSING(hipOccupancyAvailableDynamicSMemPerBlock)
 MISSING(hipPointerSetAttribute)
-MISSING(hipProfilerStart)
-MISSING(hipProfilerStop)
 MISSING(hipRegisterTracerCallback)
 MISSING(hipSetupArgument)
 MISSING(hipSignalExternalSemaphoresAsync)
@@ -203,5 +198,34 @@ MISSING(hipUserObjectCreate)
 MISSING(hipUserObjectRelease)
 MISSING(hipUserObjectRetain)
 MISSING(hipWaitExternalSemaphoresAsync)
+
+// HIP 6's runtime holds hipRTC too. These answer only to a program that asks for that runtime's
+// version of the name, so they do not hide libhiprtc from one that links it.
+#define MISSING_FROM_HIP_6(name, version)              \
+  HIP_CALL in_hip_6_##name() { return refuse(#name); } \
+  asm(".symver in_hip_6_" #name ", " #name "@" version);
+
+MISSING_FROM_HIP_6(hiprtcAddNameExpression, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcCompileProgram, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcCreateProgram, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcDestroyProgram, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcGetBitcode, "hip_5.3")
+MISSING_FROM_HIP_6(hiprtcGetBitcodeSize, "hip_5.3")
+MISSING_FROM_HIP_6(hiprtcGetCode, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcGetCodeSize, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcGetLoweredName, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcGetProgramLog, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcGetProgramLogSize, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcLinkAddData, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcLinkAddFile, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcLinkComplete, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcLinkCreate, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcLinkDestroy, "hip_4.2")
+MISSING_FROM_HIP_6(hiprtcVersion, "hip_4.2")
+
+MANYGPU_EXPORT const char* in_hip_6_hiprtcGetErrorString() {
+  return "the emulator has no compiler";
+}
+asm(".symver in_hip_6_hiprtcGetErrorString, hiprtcGetErrorString@hip_4.2");
 
 }  // namespace manygpu::emulator

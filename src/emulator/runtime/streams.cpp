@@ -26,6 +26,13 @@ Event& uncaptured(Event* handle) {
   return event;
 }
 
+Stream& stream_to_wait_for(Stream* handle) {
+  Stream& stream = stream_of(handle);
+  refuse_during_capture(stream);
+  if (&stream != &stream_of(nullptr)) refuse_unless_capture_is_relaxed();
+  return stream;
+}
+
 }  // namespace
 
 Stream& stream_of(Stream* handle) {
@@ -39,18 +46,13 @@ void perform(const Work& work) {
   if (const auto* copy = std::get_if<Copy>(&work)) perform(*copy);
   if (const auto* fill = std::get_if<Fill>(&work)) perform(*fill);
   if (const auto* call = std::get_if<HostCall>(&work)) call->function(call->argument);
+  if (const auto* made = std::get_if<Allocation>(&work)) device().memory.revive(made->start);
   if (const auto* freed = std::get_if<Release>(&work)) release(freed->start);
   const auto* record = std::get_if<EventRecord>(&work);
   if (record && handles<Event>().has(record->event)) {
     Event& event = handles<Event>()[record->event];
     event = {event.flags, std::chrono::steady_clock::now()};
   }
-}
-
-void refuse_during_capture(Stream& stream) {
-  if (!stream.capture) return;
-  stream.capture->invalidated = true;
-  throw kCaptureUnsupported;
 }
 
 HIP_CALL hipStreamCreateWithPriority(Stream** stream, u32 flags, int priority) {
@@ -78,20 +80,19 @@ HIP_CALL hipDeviceGetStreamPriorityRange(int* least, int* greatest) {
 }
 
 HIP_CALL hipStreamSynchronize(Stream* stream) {
-  return api(
-      [&] { refuse_during_capture(stream_of(stream)), await(stream_of(stream)), synchronise(); });
+  return api([&] { await(stream_to_wait_for(stream)), synchronise(); });
 }
 HIP_ALIAS(hipStreamSynchronize_spt, hipStreamSynchronize);
 
-Status finished(Status status, Stream* stream) {
-  return status ? status : hipStreamSynchronize(stream);
+Status finished(Status status) {
+  if (status) return status;
+  return api([] {
+    refuse_during_any_capture(kCaptureImplicit), await(stream_of(nullptr)), synchronise();
+  });
 }
 
 HIP_CALL hipStreamQuery(Stream* stream) {
-  return api([&] {
-    refuse_during_capture(stream_of(stream));
-    require(!is_busy(stream_of(stream)), kNotReady), synchronise();
-  });
+  return api([&] { require(!is_busy(stream_to_wait_for(stream)), kNotReady), synchronise(); });
 }
 HIP_ALIAS(hipStreamQuery_spt, hipStreamQuery);
 

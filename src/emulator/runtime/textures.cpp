@@ -63,7 +63,7 @@ MANYGPU_EXPORT ChannelFormat hipCreateChannelDesc(int x, int y, int z, int w,
 HIP_CALL hipMallocArray(Array** array, const ChannelFormat* format, size_t width, size_t height,
                         u32) {
   return api([&] {
-    require_textures(), check_format(at(format));
+    refuse_unless_capture_is_relaxed(), require_textures(), check_format(at(format));
     require(array && width && width <= kLargestTexture && height <= kLargestTexture);
     const size_t rows = std::max<size_t>(height, 1), pitch = width * format->bytes();
     const auto* start = static_cast<u8*>(allocate(rows * pitch, Memory::device));
@@ -73,6 +73,7 @@ HIP_CALL hipMallocArray(Array** array, const ChannelFormat* format, size_t width
 
 HIP_CALL hipFreeArray(Array* array) {
   return api([&] {
+    refuse_unless_capture_is_relaxed();
     await_device(), release(const_cast<u8*>(handles<Array>()[array].start));
     handles<Array>().remove(array);
   });

@@ -101,8 +101,14 @@ bool is_busy(const Event& event);
 void await(const Stream& stream);
 void await(const Event& event);
 void await_device();
-// Makes a call that waits out of the result of one that does not.
-Status finished(Status status, Stream* stream = nullptr);
+// Makes a call that waits for the default stream out of the result of one that does not.
+Status finished(Status status);
+
+// A call that cannot be part of a graph fails during a capture, and spoils it. These are the rules
+// for one that waits for a stream, one that waits for the device, and one such as hipMalloc.
+void refuse_during_capture(Stream& stream);
+void refuse_during_any_capture(Status status);
+void refuse_unless_capture_is_relaxed();
 
 // Takes the arguments from `pointers`, or else from a buffer that `extra` names.
 KernelCall kernel_call(const void* function, Dim3 grid, Dim3 block, size_t dynamic_lds,

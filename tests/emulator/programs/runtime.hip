@@ -41,6 +41,20 @@ __global__ void sum_in_any_order(float* sum, int* tickets) {
   if (threadIdx.x == 0) atomicAdd(sum, value), tickets[1 + blockIdx.x] = atomicAdd(tickets, 1);
 }
 
+// The compiler makes these out of atomics on whole words, which end after the arrays do.
+template <class T>
+__global__ void add_to_narrow(T* data) {
+  __shared__ T copies[3];
+  copies[threadIdx.x] = data[threadIdx.x];
+  for (T* each : {copies, data}) {
+    __hip_atomic_fetch_add(each + threadIdx.x, T(2), __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  }
+  __hip_atomic_fetch_or(data + threadIdx.x, T(copies[threadIdx.x] * 4), __ATOMIC_RELAXED,
+                        __HIP_MEMORY_SCOPE_AGENT);
+}
+
+__global__ void say_where(unsigned* unit) { *unit = __smid(); }
+
 __global__ void load_a_half(unsigned* data) {
   asm volatile("global_load_short_d16_hi %0, %1, off\ns_waitcnt 0" : "+v"(data[0]) : "v"(data + 1));
 }
@@ -252,6 +266,83 @@ void captured_graph() {
   EXPECT(*data == 22);
 }
 
+// A graph's memory is freed in each launch, and is there again in the next.
+void graph_memory() {
+  int *total = managed<int>(1), *spare;
+  const hipStream_t stream = hipStreamPerThread;
+  hipGraph_t graph;
+  hipGraphExec_t instance;
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  OK(hipMallocAsync(&spare, 4, stream));
+  OK(hipMemcpyAsync(spare, total, 4, hipMemcpyDefault, stream));
+  add<<<1, 1, 0, stream>>>(spare, 3);
+  OK(hipMemcpyAsync(total, spare, 4, hipMemcpyDefault, stream));
+  OK(hipFreeAsync(spare, stream));
+  OK(hipStreamEndCapture(stream, &graph));
+  OK(hipGraphInstantiateWithFlags(&instance, graph, 0));
+  for (int run = 0; run < 2; ++run) OK(hipGraphLaunch(instance, stream));
+  EXPECT(*total == 6);
+}
+
+template <class Call>
+hipError_t during_capture(hipStreamCaptureMode mode, Call call) {
+  hipGraph_t graph;
+  OK(hipStreamBeginCapture(hipStreamPerThread, mode));
+  const hipError_t status = call();
+  EXPECT(hipStreamEndCapture(hipStreamPerThread, &graph) ==
+         (status ? hipErrorStreamCaptureInvalidated : hipSuccess));
+  return status;
+}
+
+// These are the results that the source of AMD's runtime gives.
+void capture_rules() {
+  const auto global = hipStreamCaptureModeGlobal, local = hipStreamCaptureModeThreadLocal,
+             relaxed = hipStreamCaptureModeRelaxed;
+  const auto refused = hipErrorStreamCaptureUnsupported, implicit = hipErrorStreamCaptureImplicit;
+  int* data = managed<int>(2);
+  hipStream_t other;
+  OK(hipStreamCreate(&other));
+  static const auto allocate = [] {
+    void* start;
+    return hipMalloc(&start, 4);
+  };
+  const auto allocate_in_a_thread = [] {
+    pthread_t thread;
+    void* status;
+    pthread_create(&thread, nullptr, [](void*) { return (void*)long{allocate()}; }, nullptr);
+    return pthread_join(thread, &status), hipError_t(long(status));
+  };
+  EXPECT(during_capture(local, allocate) == refused);
+  OK(during_capture(relaxed, allocate));
+  EXPECT(during_capture(global, allocate_in_a_thread) == refused);
+  OK(during_capture(local, allocate_in_a_thread));
+  EXPECT(during_capture(global, [&] { return hipFree(data); }) == refused);
+  EXPECT(during_capture(global, [&] { return hipStreamSynchronize(other); }) == refused);
+  EXPECT(during_capture(relaxed, hipDeviceSynchronize) == refused);
+  EXPECT(during_capture(relaxed, [&] { return hipMemset(data, 0, 4); }) == implicit);
+  EXPECT(during_capture(global, [&] { return hipMemcpyDtoD(data, data + 1, 4); }) == implicit);
+  hipStreamCaptureMode own = relaxed;
+  OK(hipThreadExchangeStreamCaptureMode(&own));
+  OK(during_capture(global, allocate));
+  OK(hipThreadExchangeStreamCaptureMode(&own));
+  OK(hipFree(data));
+}
+
+void compute_unit() {
+  unsigned* unit = managed<unsigned>(1);
+  *unit = 99;
+  say_where<<<1, 1>>>(unit);
+  EXPECT(*unit == 0);
+}
+
+void narrow_atomics() {
+  auto* bytes = managed<unsigned char>(3);
+  auto* shorts = managed<unsigned short>(3);
+  add_to_narrow<<<1, 3>>>(bytes);
+  add_to_narrow<<<1, 3>>>(shorts);
+  EXPECT(bytes[2] == 10 && shorts[2] == 10);
+}
+
 void built_graph() {
   int *data = managed<int>(1), amount = 7;
   void* arguments[] = {&data, &amount};
@@ -370,6 +461,11 @@ int main(int count, char** names) {
       {"pools", pools},
       {"captured-graph", captured_graph},
       {"built-graph", built_graph},
+      {"graph-memory", graph_memory},
+      {"capture-rules", capture_rules},
+      {"narrow-atomics", narrow_atomics},
+      {"compute-unit", compute_unit},
+      {"profiler", [] { EXPECT(hipProfilerStart() == hipErrorNotSupported); }},
       {"cooperative", cooperative},
       {"modules", modules},
       {"heap", heap},
