@@ -71,10 +71,7 @@ class _Cases:
         self, *, emulate: bool = False, small_only: bool = False, stop: Event | None = None
     ) -> list[SmokeResult]:
         if self.installed.processor != X86_64:
-            python, module = self.installed.python, self.module
-            results = [
-                run_under_qemu(python, module, progress=self.progress, small_only=small_only)
-            ]
+            results = [run_under_qemu(self.installed.python, self.module, self.progress)]
         elif self.is_on_host:
             results = run_smoke(
                 self.installed.python,

@@ -66,11 +66,9 @@ def run_smoke(
     return [cpu, *_on_gpus(workers, libraries, None)]
 
 
-def run_under_qemu(
-    python: Path, module: str, *, progress: Callable[[str], None], small_only: bool = False
-) -> SmokeResult:
-    """The CPU's cases, for a `python` of another processor. It can use no GPU of this machine."""
-    workers = Workers(python, module, progress, small_only)
+def run_under_qemu(python: Path, module: str, progress: Callable[[str], None]) -> SmokeResult:
+    """The CPU's small cases, for a `python` of another processor, which can use no GPU here."""
+    workers = Workers(python, module, progress, small_only=True)
     result = judge_cpu(workers.run("cases", target=None, gpu=None))
     if result.status == "passed":
         result = replace(result, evidence="emulated", detail=f"{result.detail}, under qemu")

@@ -17,10 +17,10 @@ from manygpu.toolchains.locks import locked
 
 def unpacked(component: Component, progress: Progress) -> Path:
     """The component's folder in the cache. It appears there whole, or not at all."""
+    require_supported_host()  # first, as machines of both kinds can share a home folder
     folder = cache_dir() / "toolchains" / f"{component.name}-{component.digest}"
     if folder.is_dir():
         return folder
-    require_supported_host()
     with locked(component.name, progress):
         if not folder.is_dir():
             files = download(component.files, progress)
@@ -33,7 +33,8 @@ def require_supported_host() -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise CannotRunError(
             f"This host is {sys.platform} on {platform.machine()}, and the pinned toolchains are "
-            "for Linux on x86_64; build on such a machine, with --archs aarch64 for an Arm wheel."
+            "for Linux on x86_64; run this on such a machine, which can build a wheel for Arm "
+            "with --archs aarch64."
         )
 
 
