@@ -18,6 +18,8 @@ from manygpu.errors import BadInputError, CannotRunError, ManygpuError
 from manygpu.interrupts import interruptible
 from manygpu.toolchains.store import require_supported_host
 
+_BUILD_EXTRA = ("abi3audit", "auditwheel", "installer", "wheel")
+
 
 @dataclass(frozen=True)
 class Build:
@@ -33,9 +35,9 @@ def build(
     output = output.resolve()
     with _project(source, output, options) as project:
         jobs = _chosen(project.jobs(), options.only)
-        if missing := [name for name in ("abi3audit", "auditwheel") if find_spec(name) is None]:
+        if missing := [name for name in _BUILD_EXTRA if find_spec(name) is None]:
             raise CannotRunError(
-                f"building needs {' and '.join(missing)}; install manygpu with its build extra"
+                f"building needs {', '.join(missing)}; install manygpu with its build extra"
             )
         if output.exists() and not output.is_dir():
             raise BadInputError(f"the output folder {output} is a file; name another")

@@ -9,8 +9,6 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO, cast
 from zipfile import ZipFile, ZipInfo
 
-from installer.records import Hash, RecordEntry
-from installer.utils import Scheme, construct_record_file, copyfileobj_with_hashing
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
@@ -57,6 +55,10 @@ def copy_with_version(
 def _copy_members(
     source: ZipFile, copy: ZipFile, stem: str, fields: bytes, additions: Mapping[str, bytes]
 ) -> None:
+    # Here, so that `manygpu build` can start without the build extra, and ask for it.
+    from installer.records import Hash, RecordEntry
+    from installer.utils import Scheme, construct_record_file, copyfileobj_with_hashing
+
     info = f"{stem}.dist-info"
     members = {_OWN_FOLDER.sub(stem, each.filename): each for each in source.infolist()}
     if (metadata := members.get(f"{info}/METADATA")) is None:
