@@ -1,9 +1,11 @@
 """Times going from four NVIDIA targets to five with sccache, against a cold build of the five.
 
-python benchmarks/added_target.py
+python benchmarks/added_target.py [CHECKOUT]
 
-It compiles manygpu's own CUDA library three times, with manygpu[build] installed. The engine is
-the local one, because a container's processor time does not count as this process's.
+It compiles a CUDA library three times, with manygpu[build] installed. CHECKOUT is a git repository
+of a project on manygpu's CMake functions, such as manygpu's own. The default is a small project
+of two sources, each a tiled matrix product in twelve variants. The engine is the local one, because
+a container's processor time does not count as this process's.
 """
 
 import os
@@ -18,8 +20,50 @@ from pathlib import Path
 from manygpu.records.report import sha256
 from manygpu.resources import cache_dir
 
-ROOT = Path(__file__).resolve().parents[1]
 FOUR, FIFTH = "sm_80 sm_89 sm_90a sm_100f", "sm_120f"
+
+PYPROJECT = """\
+[build-system]
+requires = ["scikit-build-core"]
+build-backend = "scikit_build_core.build"
+
+[project]
+name = "products"
+version = "1.0"
+"""
+CMAKE = """\
+cmake_minimum_required(VERSION 3.26)
+project(products LANGUAGES CXX)
+include(Manygpu)
+manygpu_add_library(kernels)
+manygpu_sources(kernels SOURCES float.cu int.cu)
+"""
+PRODUCT = """\
+template <class T, int Rows, int Depth>
+__global__ void product(const T* a, const T* b, T* c, int n) {
+  __shared__ T left[Depth][16 * Rows], right[Depth][16 * Rows];
+  T sums[Rows][Rows] = {};
+  const int x = threadIdx.x * Rows, y = threadIdx.y * Rows;
+  const int column = blockIdx.x * 16 * Rows + x, row = blockIdx.y * 16 * Rows + y;
+  for (int start = 0; start < n; start += Depth) {
+    for (int i = 0; i < Rows; ++i) {
+      for (int k = threadIdx.x; k < Depth; k += 16) left[k][y + i] = a[(row + i) * n + start + k];
+      for (int k = threadIdx.y; k < Depth; k += 16)
+        right[k][x + i] = b[(start + k) * n + column + i];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < Depth; ++k)
+#pragma unroll
+      for (int i = 0; i < Rows * Rows; ++i)
+        sums[i / Rows][i % Rows] += left[k][y + i / Rows] * right[k][x + i % Rows];
+    __syncthreads();
+  }
+#pragma unroll
+  for (int i = 0; i < Rows * Rows; ++i)
+    c[(row + i / Rows) * n + column + i % Rows] = sums[i / Rows][i % Rows];
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -32,6 +76,20 @@ class Run:
 def processor_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def write_small_project(folder: Path) -> None:
+    folder.mkdir()
+    (folder / "pyproject.toml").write_text(PYPROJECT)
+    (folder / "CMakeLists.txt").write_text(CMAKE)
+    for kind in ("float", "int"):
+        parameters = f"const {kind}*, const {kind}*, {kind}*, int"
+        variants = [
+            f"template __global__ void product<{kind}, {rows}, {depth}>({parameters});\n"
+            for rows in (2, 4, 6, 8)
+            for depth in (8, 16, 32)
+        ]
+        (folder / f"{kind}.cu").write_text(PRODUCT + "".join(variants))
 
 
 def build(project: Path, targets: str, sccache: str) -> Run:
@@ -55,13 +113,17 @@ def build(project: Path, targets: str, sccache: str) -> Run:
         [*argv, f"--config-file={matrix}"], cwd=project, env=env, stdout=sys.stderr, check=True
     )
     wall, processor = time.perf_counter() - start, processor_seconds() - used
-    return Run(wall, processor, sha256(project / "dist/parts/libmanygpu_cuda.so"))
+    [library] = project.glob("dist/parts/*.so")
+    return Run(wall, processor, sha256(library))
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "checkout")
-        subprocess.run(["git", "clone", "--quiet", ROOT, project], check=True)
+        if sys.argv[1:]:
+            subprocess.run(["git", "clone", "--quiet", sys.argv[1], project], check=True)
+        else:
+            write_small_project(project)
         four = build(project, FOUR, "local")
         added = build(project, f"{FOUR} {FIFTH}", "local")
         cold = build(project, f"{FOUR} {FIFTH}", "off")

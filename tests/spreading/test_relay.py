@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from manygpu.builder.spreading.inside.exchange import LARGEST_MESSAGE, LENGTH, receive, send
 from manygpu.builder.spreading.relay import relaying
 from manygpu.builder.spreading.sccache import OFFERED, RESULT, STEP, short_name
-from manygpu.builder.spreading.steps import LARGEST_MESSAGE, LENGTH, receive, send
 
 
 @dataclass

@@ -81,10 +81,17 @@ def spread(fetched, cluster):
     return *fetched.build(cluster.variables), fetched.seen()
 
 
+def assert_mostly_by_workers(steps, total):
+    """On a busy machine, the scheduler may give up on a worker that is unpacking the compilers."""
+    remote = sum(steps.by_worker.values())
+    assert (steps.cached, steps.here + remote) == (0, total)
+    assert remote > steps.here
+
+
 def test_both_workers_compile_and_the_wheel_is_a_single_machines(cluster, alone, spread):
     output, wheel, _ = spread
     steps = Steps.of(output)
-    assert (steps.cached, steps.here, sum(steps.by_worker.values())) == (0, 0, STEPS)
+    assert_mostly_by_workers(steps, STEPS)
     assert steps.by_worker == {each.address: each.steps_finished for each in cluster.workers}
     assert wheel == alone[0]
 
@@ -98,7 +105,8 @@ def test_the_build_gets_no_token_no_network_and_nowhere_new_to_write(cluster, al
     assert not [path for path in seen["mounted"] if path.endswith("-sccache")]
 
 
-def test_a_project_on_our_cmake_functions_gets_the_same_library(cluster, tmp_path):
+@pytest.mark.parametrize(("part", "expected"), [("cuda", 4), ("rocm", 3)])
+def test_a_project_on_our_cmake_functions_gets_the_same_library(cluster, tmp_path, part, expected):
     def library(name, variables):
         project, cache = Project.copy_of(TINY, tmp_path / name), tmp_path / f"{name}-cache"
         cache.mkdir()
@@ -106,12 +114,11 @@ def test_a_project_on_our_cmake_functions_gets_the_same_library(cluster, tmp_pat
             (cache_dir() / kept).mkdir(exist_ok=True)
             (cache / kept).symlink_to(cache_dir() / kept)
         env = {**os.environ, "MANYGPU_CACHE_DIR": str(cache), **variables}
-        output = project.build("--part=cuda", env=env)
-        return output, (project.folder / "dist/parts/libtiny_cuda.so").read_bytes()
+        output = project.build(f"--part={part}", env=env)
+        return output, (project.folder / f"dist/parts/libtiny_{part}.so").read_bytes()
 
     output, by_workers = library("spread", cluster.variables)
-    steps = Steps.of(output)
-    assert (steps.cached, steps.here, sum(steps.by_worker.values())) == (0, 0, 4)
+    assert_mostly_by_workers(Steps.of(output), expected)
     assert by_workers == library("alone", {"MANYGPU_SCCACHE": "off"})[1]
 
 

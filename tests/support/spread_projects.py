@@ -1,8 +1,20 @@
 """Small projects with several CUDA sources, and what a build says of sccache."""
 
 import re
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from textwrap import dedent
 
+import pytest
+
+from manygpu.builder.commands import Commands
+from manygpu.builder.matrix import Library
+from manygpu.builder.spreading.environment import with_sccache
+from manygpu.builder.workspace import Workspace
+from manygpu.containers.engines import choose_engine
+from manygpu.containers.toolkits import Compilers
+from manygpu.toolchains.pins import toolchain_named
 from support.other_projects import scripted
 
 # Each has something that a careless split of nvcc's work would change.
@@ -49,3 +61,45 @@ class Steps:
         [(cached, here)] = re.findall(r"(\d+) steps? from sccache, (\d+) compiled here", text)
         shares = re.findall(r", (\d+) on ([\d.]+):\d+", text)
         return cls(int(cached), int(here), {address: int(n) for n, address in shares})
+
+
+@dataclass
+class Compiler:
+    """A pinned compiler, started as ccache starts it."""
+
+    folder: Path
+    patch: pytest.MonkeyPatch
+    toolchain: str = "cuda-13.4"
+    said: list[str] = field(default_factory=list)
+
+    def __post_init__(self):
+        (self.folder / "build").mkdir(parents=True)
+        for name, text in SOURCES.items():
+            (self.folder / name).write_text(dedent(text))
+
+    def run(self, sccache, targets, options="-c ../waves.cu"):
+        """The file that it made, and what it printed."""
+        self.patch.setenv("MANYGPU_SCCACHE", sccache)
+        self.said.clear()
+        engine, toolchain = choose_engine("local", print), toolchain_named(self.toolchain)
+        environment = engine.prepare(toolchain, print)
+        folder, compilers = self.folder, Compilers.of(environment)
+        workspace = Workspace(folder, folder, engine, 1, self.said.append, folder / "cache")
+        library = Library("made", toolchain.vendor, toolchain, targets=(), min_runtime=None)
+        commands = Commands("made", environment, folder / "log", print, cwd=folder / "build")
+        if toolchain.cuda:
+            words = [f"-ccbin={compilers.host_tool('g++')}", "--frandom-seed=0x1"]
+            words += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in targets]
+            words.append("--objdir-as-tempdir")
+        else:
+            words = [*compilers.device_flags, "-O3", "-include", "hip/hip_runtime.h", "-xhip"]
+            words += [f"--offload-arch={target}" for target in targets]
+        argv = [compilers.device, *words, *shlex.split(options), "-o", "made.o"]
+        lines = with_sccache(commands, workspace, library).run(
+            "compile", ["sh", "-c", '$CCACHE_PREFIX "$@"', "sh", *argv]
+        )
+        return (folder / "build/made.o").read_bytes(), lines
+
+    @property
+    def steps(self):
+        return Steps.of("\n".join(self.said)) if self.said else Steps(0, 0, {})

@@ -13,7 +13,7 @@ from manygpu.toolchains.store import unpacked
 PROGRAM = "/run-step.sh"
 
 _SCRIPT = Path(__file__).with_name("run-step.sh")
-_COMPILERS = {"cicc": "nvvm/bin/cicc", "ptxas": "bin/ptxas", "libdevice": "nvvm/libdevice"}
+_CUDA = {"bin/cicc": "nvvm/bin/cicc", "bin/ptxas": "bin/ptxas", "libdevice": "nvvm/libdevice"}
 
 
 def compilers_identity(toolchain: Component) -> str:
@@ -23,7 +23,7 @@ def compilers_identity(toolchain: Component) -> str:
 def worker_archive(toolchain: Component, progress: Progress) -> Path:
     path = cache_dir() / "sccache" / f"{toolchain.name}-{compilers_identity(toolchain)}.tar.gz"
     base = unpacked(component_named("base"), progress)
-    toolkit = unpacked(toolchain, progress) / "toolkit"
+    compilers = _compilers(unpacked(toolchain, progress))
     with locked(path.name, progress):
         if not path.exists():
             progress(f"Packing {toolchain.name} for the workers")
@@ -35,11 +35,17 @@ def worker_archive(toolchain: Component, progress: Progress) -> Path:
             ):
                 archive.add(base, ".", filter=_as_on_any_machine)
                 archive.add(_SCRIPT, PROGRAM, filter=_as_on_any_machine)
-                for name, place in _COMPILERS.items():
-                    file = (toolkit / place).resolve()
-                    archive.add(file, f"cuda/{name}", filter=_as_on_any_machine)
+                for name, file in compilers.items():
+                    archive.add(file, f"compiler/{name}", filter=_as_on_any_machine)
             partial.rename(path)
     return path
+
+
+def _compilers(folder: Path) -> dict[str, Path]:
+    if (folder / "toolkit/nvvm").exists():
+        return {name: (folder / "toolkit" / place).resolve() for name, place in _CUDA.items()}
+    libraries = {f"lib/{path.name}": path for path in sorted(folder.glob("lib/*.so*"))}
+    return {"bin/clang": (folder / "bin/clang++").resolve(), **libraries}
 
 
 def _as_on_any_machine(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -1,4 +1,4 @@
-"""Gives a build's commands the stand-ins of steps.py, and a relay for as long as they run."""
+"""Gives a build's commands the stand-ins of inside/, and a relay for as long as they run."""
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,7 @@ from manygpu.builder.commands import Commands
 from manygpu.builder.interpreters import STABLE_ABI, pinned_python
 from manygpu.builder.matrix import Library
 from manygpu.builder.parallelism import job_variables
-from manygpu.builder.spreading import steps
+from manygpu.builder.spreading.inside import exchange, nvcc, slots
 from manygpu.builder.spreading.relay import Relay, relaying
 from manygpu.builder.spreading.sccache import Sccache, running_sccache, short_name
 from manygpu.builder.spreading.settings import SCCACHE_SETTING, Settings, sccache_settings
@@ -22,6 +22,9 @@ from manygpu.toolchains.components import Component, component_named
 from manygpu.toolchains.store import unpacked
 from manygpu.wording import count, one_line
 
+_INSIDE = Path(__file__).resolve().with_name("inside")
+_START = "import sys; sys.path.append(sys.argv[1]); import inside.{} as m; m.main(*sys.argv[2:])"
+_PREFIX = "prefix"
 _IN_CONTAINER = Path("/run/manygpu/steps")
 # Every source is still preprocessed here, and its host code compiled, so more would only queue.
 _MOST_SOURCES_PER_JOB = 8
@@ -32,8 +35,8 @@ def with_sccache(commands: Commands, workspace: Workspace, library: Library) -> 
     """The same commands, unless the user has turned sccache on."""
     if not (settings := sccache_settings()):
         return commands
-    if not (library.toolchain.is_pinned and library.vendor == "nvidia"):
-        workspace.progress(f"{commands.subject}: sccache serves only the pinned CUDA toolchains")
+    if not library.toolchain.is_pinned:
+        workspace.progress(f"{commands.subject}: sccache serves only the pinned toolchains")
         return commands
     inner = commands.environment
     environment = _WithSccache(
@@ -80,16 +83,16 @@ class _WithSccache(Environment):
             self._write_stand_ins(folder, seen, python)
             shown = [
                 Mount(folder, target=seen),
-                Mount(Path(steps.__file__)),
+                Mount(_INSIDE),
                 Mount(python.parents[1]),
             ]
             variables = {
-                "CCACHE_PREFIX": str(seen / steps.PREFIX),
-                steps.FOLDER: str(seen),
+                "CCACHE_PREFIX": str(seen / _PREFIX),
+                slots.FOLDER: str(seen),
                 **job_variables(min(jobs + cores, _MOST_SOURCES_PER_JOB * jobs)),
             }
             at_once = min(max(jobs, cores), _MOST_STEPS)
-            with relaying(sccache, short / steps.SOCKET, at_once) as relay:
+            with relaying(sccache, short / exchange.SOCKET, at_once) as relay:
                 status = self.inner.run(
                     argv,
                     mounts=[*mounts, *shown],
@@ -135,23 +138,29 @@ class _WithSccache(Environment):
         return cores
 
     def _write_stand_ins(self, folder: Path, seen: Path, python: Path) -> None:
-        for role in (steps.PREFIX, *steps.STAND_INS):
-            words = shlex.join(map(str, (python, "-IS", steps.__file__, role)))
-            (folder / role).write_text(f'#!/bin/sh\nexec {words} "$@"\n')
-            (folder / role).chmod(0o755)
-        for name in (steps.QUEUE, *(f"{steps.SLOT}{n}" for n in range(self.workspace.jobs))):
-            (folder / name).touch()
-        # nvcc finds its programs through the profile beside the name by which it was started.
-        compilers, nvcc = Compilers.of(self.inner), folder / steps.NVCC
-        nvcc.parent.mkdir()
-        nvcc.symlink_to(compilers.device)
-        nvcc.with_name("crt").symlink_to(compilers.device.with_name("crt"))
+        for name, (module, real) in {_PREFIX: ("prefix", ""), **nvcc.STAND_INS}.items():
+            start = shlex.join(map(str, (python, "-ISc", _START.format(module), _INSIDE.parent)))
+            (folder / name).write_text(f'#!/bin/sh\nexec {start} {real} "$@"\n')
+            (folder / name).chmod(0o755)
+        (folder / slots.QUEUE).touch()
+        (folder / slots.SLOTS).mkdir()
+        for number in range(self.workspace.jobs):
+            (folder / slots.SLOTS / str(number)).touch()
+        if self.inner.cuda_version:
+            self._write_nvcc(folder, seen)
+
+    def _write_nvcc(self, folder: Path, seen: Path) -> None:
+        """nvcc finds its programs through the profile beside the name by which it was started."""
+        compilers, link = Compilers.of(self.inner), folder / nvcc.NVCC
+        link.parent.mkdir()
+        link.symlink_to(compilers.device)
+        link.with_name("crt").symlink_to(compilers.device.with_name("crt"))
         (folder / "targets").symlink_to(compilers.root / "targets")  # CUDA 12 asks if it exists
         toolkit = unpacked(self.toolchain, self.workspace.progress) / "toolkit"
-        nvcc.with_suffix(".profile").write_text(
-            f"_HERE_ = $({steps.NVCC_FOLDER})\n"
+        link.with_suffix(".profile").write_text(
+            f"_HERE_ = $({nvcc.NVCC_FOLDER})\n"
             f"{(toolkit / 'bin/nvcc.profile').read_text()}\n"
-            f"{steps.CICC_FOLDER} = $(CICC_PATH)\nCICC_PATH = {seen}\nPATH += {seen}:\n"
+            f"{nvcc.CICC_FOLDER} = $(CICC_PATH)\nCICC_PATH = {seen}\nPATH += {seen}:\n"
         )
 
     def _summarise(self, sccache: Sccache, relay: Relay) -> None:

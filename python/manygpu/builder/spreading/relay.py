@@ -16,8 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from manygpu.builder.spreading.inside.exchange import LARGEST_MESSAGE, LENGTH, send
 from manygpu.builder.spreading.sccache import OFFERED, RESULT, STEP, Sccache
-from manygpu.builder.spreading.steps import LARGEST_MESSAGE, LENGTH, send
 
 _BLOCK = 1 << 20
 

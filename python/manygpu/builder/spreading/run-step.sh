@@ -2,7 +2,7 @@
 # run-step.sh STEP -o RESULT
 #
 # What a worker runs, in a sandbox that has only the files of archive.py. STEP and RESULT are tar
-# files, which steps.py writes and reads.
+# files, which inside/exchange.py writes and reads.
 set -euo pipefail
 export PATH=/usr/bin:/bin
 step=$(realpath -- "$1") result=$(realpath -m -- "$3")
@@ -10,7 +10,7 @@ mkdir /manygpu-step
 cd /manygpu-step
 tar -xf "$step" --no-same-owner
 mapfile -d '' words <command
-[[ ${words[0]} == cicc || ${words[0]} == ptxas ]]
-env -i NVVMIR_LIBRARY_DIR=/cuda/libdevice "/cuda/${words[0]}" "${words[@]:1}" \
-  >manygpu-out.stdout 2>manygpu-out.stderr
+[[ ${words[0]} =~ ^(cicc|ptxas|clang)$ ]]
+env -i NVVMIR_LIBRARY_DIR=/compiler/libdevice "/compiler/bin/${words[0]}" "${words[@]:1}" \
+  <manygpu-in.stdin >manygpu-out.stdout 2>manygpu-out.stderr
 tar -cf "$result" manygpu-out.*

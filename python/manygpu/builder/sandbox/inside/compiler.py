@@ -205,7 +205,7 @@ def main(settings_file: str, role: str, *words: str) -> None:
             Path(settings["state"], COMPILED_MARK).touch()
         if is_for_gpu and role == "nvcc":
             argv += repeatable_names(argv, settings)
-        if _STEPS in os.environ:  # steps.py then has the slots, and ccache starts it on a miss
+        if _STEPS in os.environ:  # spreading/ then has the slots, and ccache starts it on a miss
             argv[:0] = [os.environ["CCACHE_PREFIX"]] if is_for_gpu and not makes_object else []
         elif is_for_gpu or makes_object:
             wait_for_a_slot(settings["state"], settings["slots"])

@@ -1,66 +1,21 @@
 """nvcc with sccache and no workers, against nvcc alone."""
 
-import shlex
 import socket
-from dataclasses import dataclass, field
-from pathlib import Path
-from textwrap import dedent
 
 import pytest
 
-from manygpu.builder.commands import Commands, StepFailedError
-from manygpu.builder.matrix import Library
-from manygpu.builder.spreading.environment import with_sccache
-from manygpu.builder.workspace import Workspace
-from manygpu.containers.engines import choose_engine
-from manygpu.containers.toolkits import Compilers
-from manygpu.toolchains.pins import toolchain_named
-from support.spread_projects import SOURCES, Steps
+from manygpu.builder.commands import StepFailedError
+from support.spread_projects import Compiler, Steps
 
 pytestmark = pytest.mark.toolchain
 full = pytest.mark.full
-
-
-@dataclass
-class Nvcc:
-    folder: Path
-    patch: pytest.MonkeyPatch
-    toolchain: str = "cuda-13.4"
-    said: list[str] = field(default_factory=list)
-
-    def __post_init__(self):
-        (self.folder / "build").mkdir(parents=True)
-        for name, text in SOURCES.items():
-            (self.folder / name).write_text(dedent(text))
-
-    def run(self, sccache, targets, options="-c ../waves.cu"):
-        """The file that it made, and what it printed."""
-        self.patch.setenv("MANYGPU_SCCACHE", sccache)
-        self.said.clear()
-        engine, toolchain = choose_engine("local", print), toolchain_named(self.toolchain)
-        environment = engine.prepare(toolchain, print)
-        folder, compilers = self.folder, Compilers.of(environment)
-        workspace = Workspace(folder, folder, engine, 1, self.said.append, folder / "cache")
-        library = Library("cuda", "nvidia", toolchain, targets=(), min_runtime=None)
-        commands = Commands("cuda", environment, folder / "log", print, cwd=folder / "build")
-        argv = [compilers.device, f"-ccbin={compilers.host_tool('g++')}", "-o", "made.o"]
-        argv += ["--frandom-seed=0x1", "--objdir-as-tempdir", *shlex.split(options)]
-        argv += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in targets]
-        lines = with_sccache(commands, workspace, library).run(
-            "compile", ["sh", "-c", '$CCACHE_PREFIX "$@"', "sh", *argv]
-        )
-        return (folder / "build/made.o").read_bytes(), lines
-
-    @property
-    def steps(self):
-        return Steps.of("\n".join(self.said))
 
 
 @pytest.mark.parametrize(
     "toolchain", ["cuda-13.4", *(pytest.param(f"cuda-{v}", marks=full) for v in ("12.9", "13.0"))]
 )
 def test_a_new_target_compiles_only_that_target(tmp_path, monkeypatch, toolchain):
-    nvcc = Nvcc(tmp_path, monkeypatch, toolchain)
+    nvcc = Compiler(tmp_path, monkeypatch, toolchain)
     nvcc.run("local", [90])
     assert nvcc.steps == Steps(0, 2, {})
     made = nvcc.run("local", [80, 90])
@@ -69,7 +24,7 @@ def test_a_new_target_compiles_only_that_target(tmp_path, monkeypatch, toolchain
 
 
 def test_an_edit_that_one_target_sees_compiles_that_target_again(tmp_path, monkeypatch):
-    nvcc = Nvcc(tmp_path, monkeypatch)
+    nvcc = Compiler(tmp_path, monkeypatch)
     header = "#if __CUDA_ARCH__ == 900\n#define SCALE {}\n#else\n#define SCALE 3\n#endif\n"
     (tmp_path / "scale.h").write_text(header.format(3))
     before = nvcc.run("local", [80, 90])
@@ -92,22 +47,22 @@ def test_an_edit_that_one_target_sees_compiles_that_target_again(tmp_path, monke
     ],
 )
 def test_options_give_the_same_bytes(tmp_path, monkeypatch, options, steps):
-    nvcc = Nvcc(tmp_path, monkeypatch)
+    nvcc = Compiler(tmp_path, monkeypatch)
     alone = nvcc.run("off", [80], options)
     assert nvcc.run("local", [80], options) == alone
-    assert (nvcc.steps.here if nvcc.said else 0) == steps
+    assert nvcc.steps == Steps(0, steps, {})
 
 
 @full
 @pytest.mark.parametrize("name", ["with space", "größe"])
 def test_line_information_has_the_real_folder(tmp_path, monkeypatch, name):
-    nvcc, options = Nvcc(tmp_path / name, monkeypatch), "-c ../waves.cu -lineinfo"
+    nvcc, options = Compiler(tmp_path / name, monkeypatch), "-c ../waves.cu -lineinfo"
     assert nvcc.run("local", [80], options) == nvcc.run("off", [80], options)
 
 
 @full
 def test_a_warning_comes_from_the_cache_too_and_an_error_is_the_usual_one(tmp_path, monkeypatch):
-    nvcc = Nvcc(tmp_path, monkeypatch)
+    nvcc = Compiler(tmp_path, monkeypatch)
     source = "__global__ void k() {{\n#ifdef __CUDA_ARCH__\n{}\n#endif\n}}\n"
     (tmp_path / "waves.cu").write_text(source.format("int unused;"))
     alone = nvcc.run("off", [80])
@@ -126,7 +81,7 @@ def test_a_warning_comes_from_the_cache_too_and_an_error_is_the_usual_one(tmp_pa
 
 @full
 def test_a_scheduler_that_does_not_answer_costs_only_time(tmp_path, monkeypatch):
-    nvcc = Nvcc(tmp_path, monkeypatch)
+    nvcc = Compiler(tmp_path, monkeypatch)
     monkeypatch.setenv("MANYGPU_SCCACHE_TOKEN", "made-up")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
