@@ -20,6 +20,7 @@ struct Texels {
   const u8* start;
   ChannelFormat format;
   u64 width, height, pitch;
+  bool is_2d;  // which a texture of one row may be
 };
 
 struct Sampling {  // the start of hipTextureDesc

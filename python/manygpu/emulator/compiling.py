@@ -15,7 +15,7 @@ from manygpu.toolchains.pins import preferred_toolchains
 from manygpu.toolchains.store import unpacked
 
 # As hipcc does, but with the lines that a finding needs.
-_COMPILING = ("-std=c++17", "-O3", "-gline-tables-only")
+_COMPILING = ("-std=c++17", "-O3", "-gline-tables-only", "-D__HIP_PLATFORM_AMD__=1")
 _LINKING = ("-no-hip-rt", "-pthread", "-ldl", "-static-libstdc++", "-static-libgcc")
 _MISSING_ROCM_HEADER = re.compile(rb"'(hip[a-z]+|roc[a-z]+|thrust)/[^']+' file not found")
 

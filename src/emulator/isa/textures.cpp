@@ -1,4 +1,5 @@
 // Reads from textures of one or two dimensions.
+#include <algorithm>
 #include <cmath>
 
 #include "../texture.h"
@@ -37,7 +38,7 @@ u32 channel_value(const Texture& texture, const u8* from) {
 
 // Zeros outside the texture.
 Texel texel_at(const Texture& texture, u64 x, u64 y) {
-  const auto& [start, format, width, height, pitch] = texture.texels;
+  const auto& [start, format, width, height, pitch, is_2d] = texture.texels;
   if (x >= width || y >= height) return {};
   const bool is_float = format.kind == ChannelFormat::kFloat || texture.sampling.gives_fractions;
   Texel texel{0, 0, 0, is_float ? bits_of(1) : 1};
@@ -120,15 +121,19 @@ Action read_texels(const Statement& statement, u32 channels, Read read) {
 
 Action decode_sample(Statement& statement) {
   statement.expect_operands(4);
-  const std::vector<u16> place = coordinate_registers(statement);
+  std::vector<u16> place = coordinate_registers(statement);
+  // gfx9's encoding has only the first register. The texture says whether the next one counts.
+  const bool follows_texture = statement.context.isa.major == 9;
+  if (follows_texture) place = {place[0], u16(place[0] + 1)};
   const std::string_view shape = statement.take("dim").value_or("SQ_RSRC_IMG_2D");
   if (place.size() > 2 || !is_among(shape, "SQ_RSRC_IMG_1D SQ_RSRC_IMG_2D")) {
     lack("a texture of this shape is unknown to the emulator");
   }
   const u32 channels = statement.take_number("dmask", 1);
-  return read_texels(statement, channels, [place](const Texture& texture, Wave& wave, int lane) {
+  return read_texels(statement, channels, [=](const Texture& texture, Wave& wave, int lane) {
     const auto coordinate = [&](int axis) { return float_of(wave.v[place[axis]][lane]); };
-    return sample(texture, coordinate(0), place.size() > 1 ? coordinate(1) : std::optional<f32>());
+    const bool is_2d = follows_texture ? texture.texels.is_2d : place.size() > 1;
+    return sample(texture, coordinate(0), is_2d ? coordinate(1) : std::optional<f32>());
   });
 }
 

@@ -30,9 +30,9 @@ Texels texels_of(const Resource& resource) {
   require(start && (type == Resource::kLinear || type == Resource::kPitched));
   check_format(format);
   const u8* bytes = static_cast<u8*>(start);
-  if (type == Resource::kLinear) return {bytes, format, width / format.bytes(), 1, width};
+  if (type == Resource::kLinear) return {bytes, format, width / format.bytes(), 1, width, false};
   require(height && height <= kLargestTexture && width <= pitch / format.bytes());
-  return {bytes, format, width, height, pitch};
+  return {bytes, format, width, height, pitch, true};
 }
 
 // `x` and `width` are in bytes.
@@ -67,7 +67,7 @@ HIP_CALL hipMallocArray(Array** array, const ChannelFormat* format, size_t width
     require(array && width && width <= kLargestTexture && height <= kLargestTexture);
     const size_t rows = std::max<size_t>(height, 1), pitch = width * format->bytes();
     const auto* start = static_cast<u8*>(allocate(rows * pitch, Memory::device));
-    *array = handles<Array>().add({{start, *format, width, rows, pitch}});
+    *array = handles<Array>().add({{start, *format, width, rows, pitch, height != 0}});
   });
 }
 

@@ -74,6 +74,10 @@ __global__ void look_up(float* out, hipTextureObject_t texture, float x, float y
   READ_TEXTURE(tex2D<float>(texture, x, y));
 }
 
+__global__ void look_along(float* out, hipTextureObject_t texture, float x) {
+  READ_TEXTURE(tex1D<float>(texture, x));
+}
+
 __global__ void fetch(int* out, hipTextureObject_t texture, int at) {
   READ_TEXTURE(tex1Dfetch<short2>(texture, at).y);
 }
@@ -188,6 +192,14 @@ void textures() {
   EXPECT(gives(0.0f, hipAddressModeBorder, hipFilterModePoint, 3.5f, 1.5f));
   EXPECT(gives(0.35f, hipAddressModeClamp, hipFilterModeLinear, 0.75f, 1.0f));
   OK(hipFreeArray(resource.res.array.array));
+
+  const hipTextureDesc bordered{
+      {hipAddressModeBorder, hipAddressModeBorder}, hipFilterModePoint, hipReadModeNormalizedFloat};
+  OK(hipMallocArray(&resource.res.array.array, &format, 3));
+  OK(hipMemcpy2DToArray(resource.res.array.array, 0, 0, rows, 3, 3, 1, hipMemcpyHostToDevice));
+  OK(hipCreateTextureObject(&texture, &resource, &bordered, nullptr));
+  look_along<<<1, 1>>>(out, texture, 2.5f);
+  EXPECT(*out == 0.4f);
 
   short2* pairs = managed<short2>(2);
   int* found = managed<int>(2);
