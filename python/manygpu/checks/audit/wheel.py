@@ -66,6 +66,7 @@ def audit_wheel(
     with Wheel(wheel) as archive:
         auditor = _Auditor(archive, declared, libraries)
         problems = [each for name in archive.names for each in platform.bundling_problems(name)]
+        problems += _path_problems(archive.names)
         symbols = Symbols()
         members = _sound_members(archive, problems, symbols)
         for binary in binaries_among(members, wheel, archive.size):
@@ -83,6 +84,15 @@ def audit_wheel(
         unchecked = [*auditor.unchecked(), *needs.unchecked]
         problems = list(dict.fromkeys(problems))
         return Audit(problems, auditor.rows, archive.size, unchecked, needs.unchecked)
+
+
+def _path_problems(names: Sequence[str]) -> Iterator[str]:
+    """An installer refuses these, or installs another file than the one that was audited."""
+    for path, copies in Counter(map(PurePosixPath, names)).items():
+        if path.is_absolute() or ".." in path.parts:
+            yield f"{path} lies outside the wheel's own folders; pack the wheel again"
+        elif copies > 1:
+            yield f"{path} is in the wheel {copies} times; pack the wheel again"
 
 
 def _sound_members(wheel: Wheel, problems: list[str], symbols: Symbols) -> Iterator[Member]:
