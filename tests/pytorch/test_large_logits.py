@@ -24,7 +24,7 @@ def assert_exact(gradient, batch, upstream):
 
 def test_results_do_not_depend_on_earlier_steps(batch):
     first = cross_entropy(*batch).item()
-    for upstream in (1, 1, 1, 0.3, 0.3, 0.3, 0.3, 7, 0, -2, 1):
+    for upstream in (1, 1, 1, *[0.3] * 12, 7, 0, -2, 1):
         loss = cross_entropy(*batch)
         assert_exact(*torch.autograd.grad(upstream * loss, batch[0]), batch, upstream)
         assert loss.item() == first

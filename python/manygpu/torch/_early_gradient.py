@@ -15,17 +15,17 @@ from torch import Tensor
 
 from manygpu import _core
 from manygpu.torch._operators import is_plain
-from manygpu.torch._options import Options
 from manygpu.torch._overwriting import are_hooks_active
 
 _FEWEST_BYTES = 2**26  # of logits; fewer are read again from the cache, or wait for the host
+_STEPS_PER_LOOK = 7  # at a steady upstream gradient; fetching it costs the host and the GPU time
 
 
 class EarlyGradient:
     """What one loss carries from its forward pass to its backward pass."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._history = _histories.get(device) or _histories.setdefault(device, _History())
+    def __init__(self, history: "_History") -> None:
+        self._history = history
         self._gradient: Tensor | None = None
         self._made_for = 1.0
 
@@ -64,6 +64,7 @@ class _History:
         self._latest: weakref.ref[EarlyGradient] | None = None
         self._waiting = 0  # losses since the last backward pass
         self._was_alone = True
+        self._unseen = 0  # backward passes since the last one whose upstream gradient was fetched
 
     def begin(self, early: EarlyGradient) -> float | None:
         """The upstream gradient to expect, or None if a gradient made now would go to waste."""
@@ -72,28 +73,35 @@ class _History:
             previous.drop()
         self._latest = weakref.ref(early)
         self._waiting += 1
-        first, second = self._upstreams.tolist()
-        is_steady = first == second and first != 0 and math.isfinite(first)
-        return first if is_steady and self._was_alone and self._waiting == 1 else None
+        return self._steady() if self._was_alone and self._waiting == 1 else None
 
     def end(self, grad_output: Tensor) -> None:
         if self._waiting:
             self._was_alone, self._waiting = self._waiting == 1, 0
-        if not torch.cuda.is_current_stream_capturing():
+        self._unseen += 1
+        is_due = self._unseen >= _STEPS_PER_LOOK or self._steady() is None
+        if is_due and not torch.cuda.is_current_stream_capturing():
+            self._unseen = 0
             self._slots.reverse()
             self._slots[0].copy_(grad_output, non_blocking=True)
 
+    def _steady(self) -> float | None:
+        first, second = self._upstreams.tolist()
+        return first if first == second and first != 0 and math.isfinite(first) else None
 
-_histories: dict[torch.device, _History] = {}
+
+_histories: dict[int, _History] = {}
 
 
-def early_gradient_for(logits: Tensor, inplace: bool, options: Options) -> EarlyGradient | None:
+def early_gradient_for(logits: Tensor, inplace: bool, reduction: str) -> EarlyGradient | None:
     """None where the caller is saving memory, or the upstream gradient is apt to change."""
     if not logits.is_cuda or logits.nbytes < _FEWEST_BYTES:
         return None
-    if inplace or options.reduction != "mean" or are_hooks_active():
+    if inplace or reduction != "mean" or are_hooks_active():
         return None
-    # Pinned memory cannot be allocated during a capture.
-    if logits.device not in _histories and torch.cuda.is_current_stream_capturing():
-        return None
-    return EarlyGradient(logits.device)
+    device = logits.get_device()
+    if device not in _histories:
+        if torch.cuda.is_current_stream_capturing():  # pinned memory cannot be allocated then
+            return None
+        _histories[device] = _History()
+    return EarlyGradient(_histories[device])

@@ -22,7 +22,7 @@ def _loss(logits: Tensor, labels: Tensor, inplace: bool, *options: Any) -> Tenso
 def _recorded_loss(
     ctx: Any, logits: Tensor, labels: Tensor, inplace: bool, *options: Any
 ) -> Tensor:
-    ctx.early = ctx.needs_input_grad[0] and early_gradient_for(logits, inplace, Options(*options))
+    ctx.early = ctx.needs_input_grad[0] and early_gradient_for(logits, inplace, options[2])
     if ctx.early:
         return ctx.early.loss(logits, labels, *options)
     return _loss(logits, labels, inplace, *options)
@@ -47,14 +47,14 @@ def _backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
     refuse_second_derivative("manygpu.torch.cross_entropy")
     (logits, labels), options = restore(ctx)
     may_overwrite = ctx.inplace and _overwriting.may_go_ahead(ctx, logits)
-    logits = logits.detach()
     gradient = None
     if is_direct(ctx) and ctx.early:
         gradient = ctx.early.take(logits, labels, grad_output, *options)
     elif may_overwrite:
-        _, gradient = _core.cross_entropy_with_grad(grad_output, True, logits, labels, *options)
+        arguments = (logits.detach(), labels, *options)
+        _, gradient = _core.cross_entropy_with_grad(grad_output, True, *arguments)
     if gradient is None:
-        gradient = _gradient_operator(logits, labels, grad_output, *options)
+        gradient = _gradient_operator(logits.detach(), labels, grad_output, *options)
     return gradient, *[None] * (2 + len(options))
 
 
