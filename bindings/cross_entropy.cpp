@@ -39,7 +39,9 @@ const Array* if_given(const std::optional<Array>& array) { return array ? &*arra
 // The checked arguments, and the arrays that must outlive the launch.
 class CrossEntropy {
  public:
-  CrossEntropy(nb::handle logits, nb::handle labels, const Options& options)
+  // `classes` is for logits that lack some.
+  CrossEntropy(nb::handle logits, nb::handle labels, const Options& options,
+               std::optional<int64_t> classes)
       : call_("logits", logits),
         logits_(call_.strided_input("logits", logits)),
         labels_(call_.strided_input("labels", labels)) {
@@ -51,7 +53,8 @@ class CrossEntropy {
     labels_.require_integers();
     labels_.require_shape(rows_, "one label per row of logits");
     job_.rows = element_count(rows_);
-    job_.vocabulary = logits_.shape.back();
+    job_.vocabulary = job_.cut_stride = logits_.shape.back();
+    job_.classes = classes.value_or(job_.vocabulary);
     job_.type = logits_.type;
     job_.logits = logits_.data;
     job_.logit_stride = logits_.stride(logits_.rank() - 1);
@@ -61,7 +64,7 @@ class CrossEntropy {
     if (!options.n_items.is_none()) read_n_items(options.n_items, options.reduction);
     if (!options.weight.is_none()) {
       weight_ = call_.strided_input("weight", options.weight);
-      weight_->require_shape({job_.vocabulary}, "one weight per class");
+      weight_->require_shape({job_.classes}, "one weight per class");
     }
   }
 
@@ -81,8 +84,8 @@ class CrossEntropy {
     if (per_row) upstream->require_shape(rows_, "one value per row of logits, or a scalar");
 
     if (inplace) {
-      call_.require_overwritable(
-          logits_, {&labels_, if_given(weight_), if_given(n_items_), if_given(upstream)});
+      call_.require_overwritable(logits_, {&labels_, if_given(weight_), if_given(n_items_),
+                                           if_given(upstream), if_given(summaries_)});
     }
     const Array gradient = inplace ? logits_ : call_.output_like(logits_);
     const nb::object loss = run(&gradient, per_row ? &*upstream : nullptr);
@@ -99,9 +102,32 @@ class CrossEntropy {
         gradient, {&logits_, &labels_, if_given(weight_), if_given(n_items_), &upstream});
     job_.grad_output = {.data = upstream.data, .type = upstream.type};
     job_.has_gradient = true;
+    wants_loss_ = false;
     job_.made_for = made_for;
     run(&gradient, nullptr);
     call_.note_overwritten(gradient);
+  }
+
+  // For a chunk or a tile of linear_cross_entropy. Their rows are padded to start at whole packets.
+  CrossEntropy& as_chunk(nb::handle summaries) {
+    if (logits_.rank() != 2)
+      raise_value_error("logits has rank ", logits_.rank(), "; it must be 2");
+    job_.cut_stride = logits_.stride(0);
+    if (summaries.is_none()) return *this;
+    summaries_ = call_.input("summaries", summaries, {MANYGPU_FLOAT32});
+    summaries_->require_shape({job_.rows, 4}, "four numbers per row of logits");
+    job_.summaries = static_cast<ManygpuRowSummary*>(summaries_->data);
+    return *this;
+  }
+
+  void tile_gradient(int64_t first_class, nb::handle grad_output) {
+    if (!summaries_ || first_class < 0 || first_class > job_.classes - job_.vocabulary) {
+      raise_value_error("a tile needs summaries, and must lie within the ", job_.classes,
+                        " classes");
+    }
+    job_.first_class = first_class;
+    wants_loss_ = false;
+    loss_and_gradient(grad_output, true);
   }
 
  private:
@@ -124,25 +150,28 @@ class CrossEntropy {
       job_.gradient_stride = gradient->stride(gradient->rank() - 1);
     }
     job_.row_layout = layout_over(rows_, {&logits_, gradient, &labels_, grad_output});
-    if (weight_)
-      job_.weight = static_cast<const float*>(contiguous(call_, *weight_, MANYGPU_FLOAT32));
-    const Array loss =
-        call_.output(job_.reduction == MANYGPU_REDUCE_NONE ? rows_ : Shape{}, MANYGPU_FLOAT32);
+    if (weight_) {
+      const void* weight = contiguous(call_, *weight_, MANYGPU_FLOAT32);
+      job_.weight = static_cast<const float*>(weight) + job_.first_class;
+    }
+    const Shape shape = job_.reduction == MANYGPU_REDUCE_NONE ? rows_ : Shape{};
+    const Array loss = wants_loss_ ? call_.output(shape, MANYGPU_FLOAT32) : Array();
     job_.loss = static_cast<float*>(loss.data);
     call_.run("manygpu_cross_entropy", job_);
-    return loss.object;
+    return wants_loss_ ? loss.object : nb::none();
   }
 
   const Call call_;
   const Array logits_, labels_;
-  std::optional<Array> weight_, n_items_;
+  std::optional<Array> weight_, n_items_, summaries_;
+  bool wants_loss_ = true;
   Shape rows_;
   ManygpuCrossEntropy job_{};
 };
 
 // Positional, from manygpu.ops.cross_entropy: logits, labels, then Options in order.
-CrossEntropy from_arguments(const nb::args& a) {
-  return {a[0], a[1], {a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]}};
+CrossEntropy from_arguments(const nb::args& a, std::optional<int64_t> classes = {}) {
+  return {a[0], a[1], {a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]}, classes};
 }
 
 const Binding binding([](nb::module_& module) {
@@ -156,6 +185,23 @@ const Binding binding([](nb::module_& module) {
         return from_arguments(arguments).loss_and_gradient(grad_output, inplace);
       },
       nb::arg("grad_output").none(), nb::arg("inplace"), nb::arg("arguments"));
+  module.def(
+      "cross_entropy_of_chunk",
+      [](nb::handle summaries, const nb::args& arguments) {
+        return from_arguments(arguments).as_chunk(summaries).loss(false);
+      },
+      nb::arg("summaries").none(), nb::arg("arguments"));
+  module.def(
+      "cross_entropy_with_grad_of_chunk",
+      [](nb::handle grad_output, nb::handle summaries, const nb::args& arguments) {
+        return from_arguments(arguments).as_chunk(summaries).loss_and_gradient(grad_output, true);
+      },
+      nb::arg("grad_output").none(), nb::arg("summaries").none(), nb::arg("arguments"));
+  module.def("cross_entropy_grad_of_tile", [](nb::handle grad_output, nb::handle summaries,
+                                              int64_t first_class, int64_t classes,
+                                              const nb::args& arguments) {
+    from_arguments(arguments, classes).as_chunk(summaries).tile_gradient(first_class, grad_output);
+  });
   module.def(
       "correct_cross_entropy_gradient",
       [](nb::handle gradient, float made_for, nb::handle grad_output, const nb::args& arguments) {

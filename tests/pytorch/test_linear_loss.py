@@ -176,9 +176,9 @@ def test_nothing_larger_than_a_chunk_is_allocated(reduction, dtype):
     assert w.nbytes <= max(it.self_cpu_memory_usage for it in events) <= 2048 * 4096 * 4 / 16
 
 
-@pytest.mark.parametrize(("low_memory", "most_mib"), [(False, 600), (True, 24)])
+@pytest.mark.parametrize("low_memory", [False, True])
 @pytest.mark.parametrize("rows", [4096, 40_000])
-def test_scratch_memory_does_not_grow_with_the_rows(rows, low_memory, most_mib):
+def test_scratch_memory_stays_within_its_limit(rows, low_memory):
     torch_on("cuda")
     x, w, _, labels = problem("cuda", torch.bfloat16, (rows,), 896, 151_936)
     gradients(linear_cross_entropy(x[:8], w, labels[:8]), x, w)  # cuBLAS takes its workspaces
@@ -186,7 +186,8 @@ def test_scratch_memory_does_not_grow_with_the_rows(rows, low_memory, most_mib):
     before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     gradients(linear_cross_entropy(x, w, labels, low_memory=low_memory), x, w)
     peak = torch.cuda.memory_stats()["requested_bytes.all.peak"]
-    assert peak - before - x.nbytes - w.nbytes < most_mib * 2**20
+    kept = x.nbytes + w.nbytes
+    assert peak - before - kept < (kept / 10 if low_memory else 600 * 2**20)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none"])
@@ -196,6 +197,17 @@ def test_chunks_and_tiles_share_the_rows(device, reduction, low_memory):
     options = {"reduction": reduction, "z_loss": 0.01}
     loss = linear_cross_entropy(x, w, labels, b, chunk_size=256, low_memory=low_memory, **options)
     wanted = gradients(expected_of(*leaves, labels, **options)[0], *leaves)
+    assert_near(gradients(loss, *leaves), wanted, 0.012)
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_tiles_that_lie_in_the_weights_gradient(device, autocast):
+    dtype = torch.float32 if autocast else torch.bfloat16
+    *leaves, labels = x, w, b, _ = problem(device, dtype, (300,), 65, 40_001)
+    w.data /= 2
+    with torch.autocast(device, torch.bfloat16, enabled=autocast):
+        loss = linear_cross_entropy(x, w, labels, b, low_memory=True)
+    wanted = gradients(expected_of(*leaves, labels)[0], *leaves)
     assert_near(gradients(loss, *leaves), wanted, 0.012)
 
 

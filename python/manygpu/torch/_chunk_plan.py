@@ -10,7 +10,9 @@ from manygpu.torch._products import padded
 SCHEMA = "int? chunk_size, ScalarType? accum_dtype, bool low_memory"
 
 _SCRATCH_BYTES = 596 * 2**20
-_LOW_SCRATCH_BYTES = 16 * 2**20
+_ROW_BYTES = 48  # of that scratch, for each row's summary and for counting the labels
+_LOW_SHARE = 12  # with `low_memory`, the gradients are this many times as large as a tile
+_SMALLEST_TILE = 2**21  # logits
 _THIN_CHUNK = 256  # rows; a product over fewer waits for the weight's memory
 _FAST_CHUNK = 2048  # rows; larger chunks multiply no faster
 _WHOLE_TILES = 64  # rows; cuBLAS works in multiples of this
@@ -31,10 +33,11 @@ class Plan(NamedTuple):
     def chunk_rows(self, x: Tensor, weight: Tensor, trains_weight: bool) -> int:
         if self.chunk_size:
             return self.chunk_size
-        most = max(_SCRATCH_BYTES // max(padded(len(weight)) * x.itemsize, 1), 1)
+        scratch = max(_SCRATCH_BYTES - _ROW_BYTES * len(x), _SCRATCH_BYTES // 8)
+        most = max(scratch // max(padded(len(weight)) * x.itemsize, 1), 1)
         if self.low_memory:
             # These logits are freed before the weight's gradient is made, and are no larger.
-            most = min(most, max(x.shape[1] * trains_weight, _THIN_CHUNK))
+            most = max(min(x.shape[1] * trains_weight, _FAST_CHUNK), min(most, _THIN_CHUNK))
         elif not trains_weight or self.sum_dtype(weight) == torch.float32:
             most = min(most, _FAST_CHUNK)
         if len(x) <= most or most < _WHOLE_TILES:
@@ -68,5 +71,5 @@ class Plan(NamedTuple):
     def tile_elements(self, x: Tensor, weight: Tensor) -> int:
         """The logits that a tile may allocate."""
         if self.low_memory:
-            return int(_LOW_SCRATCH_BYTES // x.itemsize)
+            return max((x.numel() + weight.numel()) // _LOW_SHARE, _SMALLEST_TILE)
         return min(self.chunk_rows(x, weight, trains_weight=True), len(x)) * len(weight)

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
+from manygpu import _core
 from manygpu.torch import _metrics
 from manygpu.torch._chunk_plan import Plan
 from manygpu.torch._options import Options
 from manygpu.torch._products import add_weight_gradient, input_gradient, padded, project
-
-_NO_CLASS = -(2**40)
 
 
 class Results(NamedTuple):
@@ -37,7 +35,7 @@ def allocate(
         (x.shape, x.dtype),
         (weight.shape, sum_dtype),
         (weight.shape[:1], torch.float32),
-        ((3, x.shape[0]), torch.float32),
+        ((x.shape[0], 4), torch.float32),
     )
     pairs = zip(wanted, layouts, strict=True)
     return Results(*(x.new_empty(shape if want else 0, dtype=it) for want, (shape, it) in pairs))
@@ -57,7 +55,8 @@ def run_chunks(
     """Fill `results`. `x` is `[rows, K]`, and its dtype is that of the products."""
     step = plan.chunk_rows(x, weight, trains_weight=wanted.row_summary)
     summed = plan.summed_rows(x, weight) if wanted.grad_weight else 0
-    if step < len(x):
+    has_tiles = wanted.row_summary and summed < len(x)  # they must see the same class weights
+    if step < len(x) or has_tiles:
         options = with_one_divisor(options, labels)
     weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
     per_row = options.reduction == "none"
@@ -73,21 +72,19 @@ def run_chunks(
         project(inputs, weight, bias, out=logits)
 
         if wanted.z_loss:
-            z_options = _metrics.z_loss_alone(options, logits)._asdict()
-            results.z_loss[here].add_(cross_entropy(logits, targets, **z_options))
+            alone = _metrics.z_loss_alone(options, logits)
+            results.z_loss[here].add_(_core.cross_entropy_of_chunk(None, logits, targets, *alone))
         if wanted.predictions:
             results.predictions[rows] = _metrics.likeliest(logits, options)
         is_summed = start < summed
-        if wanted.row_summary and not is_summed:
-            summarize_rows(logits, targets, bias, options, out=results.row_summary[:, rows])
+        summary = results.row_summary[rows] if has_tiles and not is_summed else None
+        arguments = (summary, logits, targets, *options)
         if not (wanted.grad_input or is_summed or wanted.grad_bias):
-            results.loss[here].add_(cross_entropy(logits, targets, **options._asdict()))
+            results.loss[here].add_(_core.cross_entropy_of_chunk(*arguments))
             continue
 
         upstream = None if grad_output is None else grad_output[here]
-        loss, gradient = cross_entropy_with_grad(
-            logits, targets, grad_output=upstream, inplace=True, **options._asdict()
-        )
+        loss, gradient = _core.cross_entropy_with_grad_of_chunk(upstream, *arguments)
         results.loss[here].add_(loss)
         if wanted.grad_input:
             input_gradient(gradient, weight, out=results.grad_input[rows])
@@ -95,35 +92,6 @@ def run_chunks(
             results.grad_bias.add_(gradient.sum(0, dtype=torch.float32))
         if is_summed:
             add_weight_gradient(gradient, inputs, results.grad_weight, is_first=start == 0)
-
-
-def summarize_rows(
-    logits: Tensor, labels: Tensor, bias: Tensor | None, options: Options, out: Tensor
-) -> None:
-    """Each row's plain loss at its anchor, and the raw logits of its anchor and of its label.
-
-    The anchor is the label, or else a likelier class: if the bias masks the label, its loss is too
-    large to tell anything about the other classes.
-    """
-    labels = labels.long()
-    inside = labels.clamp(0, logits.shape[1] - 1)
-    out[1:] = logits.gather(1, inside[:, None])[:, 0]
-    if bias is not None:
-        unmasked = _metrics.likeliest(bias, options).expand_as(inside)
-        both = torch.stack([inside, unmasked], dim=1)
-        anchors = both.gather(1, _metrics.likeliest(logits.gather(1, both), options)[:, None])
-        out[1] = logits.gather(1, anchors)[:, 0]
-        # A label outside the vocabulary stays, to be refused. An anchor may be the ignored class.
-        kept = _metrics.kept_rows(labels, options)
-        labels = anchors[:, 0].where(inside == labels, labels).where(kept, _NO_CLASS)
-        options = options._replace(ignore_index=_NO_CLASS)
-    out[0] = cross_entropy(logits, labels, **plain(options))
-
-
-def plain(options: Options) -> dict[str, Any]:
-    """The options that decide the probabilities, for a loss per row."""
-    kept = {name: getattr(options, name) for name in ("ignore_index", "softcap", "logit_scale")}
-    return kept | {"reduction": "none"}
 
 
 def with_one_divisor(options: Options, labels: Tensor) -> Options:

@@ -10,28 +10,40 @@ def padded(classes: int) -> int:
     return -(-classes // ALIGNMENT) * ALIGNMENT
 
 
-def _spans(classes: int) -> list[slice]:
-    """The aligned bulk of the classes, and their odd end."""
-    middle = classes - classes % ALIGNMENT
-    return [slice(*ends) for ends in ((0, middle), (middle, classes)) if ends[0] < ends[1]]
+def borrow(memory: Tensor, first_byte: int, dtype: torch.dtype, rows: int, columns: int) -> Tensor:
+    """A matrix that lies inside a contiguous tensor of any dtype."""
+    if memory.dtype != dtype:
+        memory = memory.view(-1)[: memory.numel() // 2 * 2].view(dtype)
+    offset = memory.storage_offset() + first_byte // dtype.itemsize
+    return memory.as_strided((rows, columns), (columns, 1), offset)
+
+
+def _spans(logits: Tensor, *per_class: Tensor) -> list[tuple[Tensor, ...]]:
+    """Their parts for the aligned bulk of the classes, and for the odd end."""
+    classes = logits.shape[1]
+    if classes % ALIGNMENT == 0 or classes < ALIGNMENT:
+        return [(logits, *per_class)]
+    sizes = [classes - classes % ALIGNMENT, classes % ALIGNMENT]
+    return list(zip(logits.split(sizes, 1), *(it.split(sizes) for it in per_class), strict=True))
 
 
 def project(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor) -> None:
-    for span in _spans(len(weight)):
-        if bias is None:
-            torch.mm(x, weight[span].T, out=out[:, span])
-        else:
-            torch.addmm(bias[span], x, weight[span].T, out=out[:, span])
+    if bias is None:
+        for logits, weights in _spans(out, weight):
+            torch.mm(x, weights.T, out=logits)
+    else:
+        for logits, weights, biases in _spans(out, weight, bias):
+            torch.addmm(biases, x, weights.T, out=logits)
 
 
 def input_gradient(gradient: Tensor, weight: Tensor, out: Tensor) -> None:
-    for span in _spans(len(weight)):
-        _add_product(out, gradient[:, span], weight[span], is_first=span.start == 0)
+    for index, (part, weights) in enumerate(_spans(gradient, weight)):
+        _add_product(out, part, weights, is_first=index == 0)
 
 
 def add_weight_gradient(gradient: Tensor, x: Tensor, total: Tensor, is_first: bool) -> None:
-    for span in _spans(len(total)):
-        _add_product(total[span], gradient[:, span].T, x, is_first)
+    for part, totals in _spans(gradient, total):
+        _add_product(totals, part.T, x, is_first)
 
 
 def _add_product(total: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:

@@ -15,7 +15,8 @@ enum class Kind {
   general,
 };
 
-// The quick tanh is off by up to 6e-7 even near 0, and the cap multiplies that.
+// The quick tanh is off by up to 6e-7 even near 0, and the cap multiplies that. Also, e^cap
+// must leave room in float32 for a whole row's sum.
 inline constexpr float kLargestQuickCap = 64;
 
 inline Kind kind_of(const Job& job) {
@@ -40,6 +41,7 @@ class Arithmetic {
 
   template <int kCount>
   MANYGPU_DEVICE void measure(Moments& moments, const Floats<kCount>& x, int64_t column) const {
+    if constexpr (kKind == Kind::capped) return static_cast<void>(measure_capped(moments, x));
     const Logits<kCount> logits = shape(x);
     float max = moments.max;
     for (const Shaped& logit : logits.at) max = fmaxf(max, logit.z);
@@ -58,6 +60,39 @@ class Arithmetic {
       }
       moments.mass += mass;
     }
+  }
+
+  // A cap keeps e^z within float32's range, so no maximum is needed. Returns e^z times a quarter of
+  // tanh's slope, which is the gradient but for a factor that the whole row shares.
+  template <int kCount>
+  MANYGPU_DEVICE Floats<kCount> measure_capped(Moments& moments, Floats<kCount> x) const {
+    x = shares(x);
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const float share = x.at[i];
+      const float power = power_of_two(fmaf(share, per_share(), kLog2E * job_.softcap));
+      sum = i == 0 ? power : sum + power;
+      x.at[i] = power * fmaf(-share, share, share);
+    }
+    moments.max = 0;
+    moments.sum += sum;
+    return x;
+  }
+
+  // Brings a capped sum near 1, so that a small upstream gradient can be divided by it.
+  MANYGPU_DEVICE Moments settled(Moments moments) const {
+    if (kKind == Kind::capped && moments.sum > 0) moments.raise_max_to<false>(__logf(moments.sum));
+    return moments;
+  }
+
+  // From what `measure_capped` returned. The two factors' product could underflow.
+  template <int kCount>
+  MANYGPU_DEVICE Floats<kCount> differentiate_measured(const RowGradient& gradient,
+                                                       Floats<kCount> x) const {
+    const float to_max = power_of_two(-gradient.max * kLog2E);
+    for (float& each : x.at) each = each * to_max * capped_factor(gradient);
+    return x;
   }
 
   template <int kCount>
@@ -109,16 +144,21 @@ class Arithmetic {
             4 * job_.logit_scale * fmaf(-share, share, share)};
   }
 
+  MANYGPU_DEVICE float per_share() const { return -2 * kLog2E * job_.softcap; }
+
+  MANYGPU_DEVICE float capped_factor(const RowGradient& gradient) const {
+    return 4 * job_.logit_scale * gradient.per_exp;
+  }
+
   // The same as `softmax_part` times the slope, with the constants folded together.
   template <int kCount>
   MANYGPU_DEVICE Floats<kCount> differentiate_capped(const RowGradient& gradient,
                                                      Floats<kCount> x) const {
-    const float per_share = -2 * kLog2E * job_.softcap;
     const float at_cap = (job_.softcap - gradient.max) * kLog2E;
-    const float factor = 4 * job_.logit_scale * gradient.per_exp;
+    const float factor = capped_factor(gradient);
     x = shares(x);
     for (float& share : x.at) {
-      share = power_of_two(fmaf(share, per_share, at_cap)) * fmaf(-share, share, share) * factor;
+      share = power_of_two(fmaf(share, per_share(), at_cap)) * fmaf(-share, share, share) * factor;
     }
     return x;
   }

@@ -32,7 +32,27 @@ void write_gradient(const Job& job, const Row& row, Moments moments, Terms facto
 }
 
 template <class T>
-Terms run_row(const Job& job, const Row& row, Terms factors, Tile& tile) {
+void summarize_row(const Job& job, int64_t index, const Row& row, Moments moments) {
+  if (row.ignored) return;
+  const T label_logit = logits_of<T>(job, row.offsets)[row.label * job.logit_stride];
+  summarize(job, index, moments, to_float(label_logit));
+}
+
+// The label keeps its first logit, as on a GPU: see `Slice::load_summary`. The job is in place.
+template <class T>
+void run_summarized_row(const Job& job, int64_t index, Terms factors, Tile& tile) {
+  const Row row(job, index);
+  const ManygpuRowSummary& summary = job.summaries[index];
+  if (row.label >= 0 && row.label < job.vocabulary) {
+    T* logits = static_cast<T*>(job.gradient) + row.offsets.of[MANYGPU_ROW_GRADIENT];
+    logits[row.label * job.gradient_stride] = from_float<T>(summary.label_logit);
+  }
+  write_gradient<T>(job, row, moments_of(summary), factors, tile, false);
+}
+
+template <class T>
+Terms run_row(const Job& job, int64_t index, Terms factors, Tile& tile) {
+  const Row row(job, index);
   // Two levels of sums keep the rounding error small on very long rows.
   constexpr int64_t kSectionSize = 1024 * kTileSize;
   Moments moments;
@@ -47,6 +67,7 @@ Terms run_row(const Job& job, const Row& row, Terms factors, Tile& tile) {
     });
     moments.merge<true>(section);
   }
+  summarize_row<T>(job, index, row, moments);
   write_gradient<T>(job, row, moments, factors, tile, job.vocabulary <= kTileSize);
   return row.ignored ? Terms{0, 0} : row_loss(job, row, moments, label_z);
 }
@@ -62,6 +83,7 @@ void run_short_rows(const Job& job, int64_t first, int count, Terms factors, Ter
   const ShortRows measured = measure_short_rows(job, logits.data(), columns);
   for (int lane = 0; lane < count; ++lane) {
     const Row row(job, first + lane);
+    summarize_row<T>(job, first + lane, row, measured.of(lane));
     write_gradient<T>(job, row, measured.of(lane), factors, tile, false);
     if (row.ignored) continue;
     losses[lane] = row_loss(job, row, measured.of(lane), columns.z[row.label * kLanes + lane]);
@@ -84,11 +106,11 @@ Terms check_labels_and_count(const Job& job) {
   for (int64_t index = 0; index < job.rows; ++index) {
     const Row row(job, index);
     if (!row.ignored && !row.in_vocabulary) {
-      throw Error(MANYGPU_BAD_VALUE, "labels has " + std::to_string(row.label) + " in row " +
-                                         std::to_string(index) + ", outside the vocabulary of " +
-                                         std::to_string(job.vocabulary) +
-                                         "; to skip a row, label it ignore_index (" +
-                                         std::to_string(job.ignore_index) + ")");
+      throw Error(MANYGPU_BAD_VALUE,
+                  "labels has " + std::to_string(row.label + job.first_class) + " in row " +
+                      std::to_string(index) + ", outside the vocabulary of " +
+                      std::to_string(job.classes) + "; to skip a row, label it ignore_index (" +
+                      std::to_string(job.ignore_index) + ")");
     }
     divisors.add(row.share(job));
   }
@@ -103,16 +125,21 @@ void run(const Job& job) {
   std::vector<Terms> losses(job.rows);
   constexpr int64_t kCostOfARow = 64;
   cpu::parallel_for(job.rows, job.vocabulary + kCostOfARow, [&](int64_t begin, int64_t end) {
+    Tile tile;
+    if (is_tile(job)) {
+      for (int64_t i = begin; i < end; ++i) run_summarized_row<T>(job, i, factors, tile);
+      return;
+    }
     if (job.vocabulary <= kShortRow) {
       for (int64_t i = begin; i < end; i += kLanes) {
         run_short_rows<T>(job, i, std::min<int64_t>(kLanes, end - i), factors, &losses[i]);
       }
       return;
     }
-    Tile tile;
-    for (int64_t i = begin; i < end; ++i) losses[i] = run_row<T>(job, Row(job, i), factors, tile);
+    for (int64_t i = begin; i < end; ++i) losses[i] = run_row<T>(job, i, factors, tile);
   });
 
+  if (!job.loss) return;
   if (job.reduction == MANYGPU_REDUCE_NONE) {
     for (int64_t i = 0; i < job.rows; ++i) job.loss[i] = losses[i].entropy + losses[i].z_loss;
     return;

@@ -6,6 +6,7 @@ namespace manygpu::cross_entropy {
 
 __global__ void __launch_bounds__(kMaxThreads)
     cross_entropy_count(MANYGPU_IN_PLACE Job job, int64_t rows_per_block, Terms* counts) {
+  let_next_kernel_start();
   if (is_already_done(job)) return;
   const int64_t begin = blockIdx.x * rows_per_block;
   const Terms total = count_divisors(job, begin, std::min(begin + rows_per_block, job.rows));
@@ -15,6 +16,7 @@ __global__ void __launch_bounds__(kMaxThreads)
 // Leaves the total in the first.
 __global__ void __launch_bounds__(kMaxThreads)
     cross_entropy_add_counts(MANYGPU_IN_PLACE Job job, Terms* counts, int count) {
+  let_next_kernel_start();
   wait_for_previous_kernel();
   if (is_already_done(job)) return;
   __shared__ Terms of_wave[kMaxWaves];
@@ -25,7 +27,6 @@ __global__ void __launch_bounds__(kMaxThreads)
 __global__ void __launch_bounds__(kMaxThreads, 1)
     cross_entropy_reduce(MANYGPU_IN_PLACE Job job, const RowResult* results, int64_t count) {
   wait_for_previous_kernel();
-  if (is_already_done(job)) return;
   constexpr int kInFlight = 8;  // a usual batch then waits for memory once
   __shared__ Terms of_wave[2][kMaxWaves];
   RowResult total{};
@@ -87,15 +88,17 @@ void count(const Queue& queue, const Job& job, Terms* counts, int64_t blocks) {
 
 void run(const Queue& queue, const Job& job) {
   const int short_rows = short_rows_per_block(queue, job);
-  const int64_t results = ceil_div<int64_t>(job.rows, std::max(short_rows, 1));
+  const bool reduces = job.loss && job.reduction != MANYGPU_REDUCE_NONE;
+  const int64_t results = reduces ? ceil_div<int64_t>(job.rows, std::max(short_rows, 1)) : 0;
   const int64_t counts = counting_blocks(queue, job);
   // Up to this, each block counts for itself: a launch would cost more, on both host and GPU.
   constexpr int64_t kFewRows = 1024;
-  const bool reduces = job.reduction != MANYGPU_REDUCE_NONE;
-  Launch launch{.job = job};
-  if (reduces) launch.results = queue.scratch<RowResult>(results + counts);
-  if (job.gradient && divisors_need_counting(job) && job.rows > kFewRows) {
-    Terms* divisors = reinterpret_cast<Terms*>(launch.results + results);
+  const bool counts_first = job.gradient && divisors_need_counting(job) && job.rows > kFewRows;
+  RowResult* scratch =
+      reduces || counts_first ? queue.scratch<RowResult>(results + counts) : nullptr;
+  Launch launch{.job = job, .results = reduces ? scratch : nullptr};
+  if (counts_first) {
+    Terms* divisors = reinterpret_cast<Terms*>(scratch + results);
     count(queue, job, divisors, counts);
     launch.divisors = divisors;
   }

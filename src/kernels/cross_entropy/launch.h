@@ -23,7 +23,7 @@ struct alignas(16) RowResult {
 // A row is cut into slices, and a block works on one slice.
 struct Launch {
   Job job;
-  RowResult* results;     // to be added up; null for MANYGPU_REDUCE_NONE, which writes job.loss
+  RowResult* results;     // to be added up; null if there is no loss, or one for each row
   const Terms* divisors;  // null unless a launch of its own has counted them
   int64_t first_row;
   int slices;
@@ -36,8 +36,9 @@ template <class T>
 struct RowCut {
   int64_t head, packets, tail;  // the tail starts at column `tail`
 
-  MANYGPU_DEVICE RowCut(int64_t row, int64_t vocabulary) {
-    const int64_t to_boundary = -(row * vocabulary) & (kPerPacket<T> - 1);
+  MANYGPU_DEVICE RowCut(const Job& job, int64_t row) {
+    const int64_t vocabulary = job.vocabulary;
+    const int64_t to_boundary = -(row * job.cut_stride) & (kPerPacket<T> - 1);
     head = to_boundary < vocabulary ? to_boundary : vocabulary;
     packets = static_cast<uint64_t>(vocabulary - head) / kPerPacket<T>;
     tail = head + packets * kPerPacket<T>;

@@ -10,12 +10,15 @@ MANYGPU_DEVICE void add_to(Terms& total, Terms terms) {
   total = {total.entropy + terms.entropy, total.z_loss + terms.z_loss};
 }
 
+MANYGPU_DEVICE Terms sum_over_wave(Terms terms) {
+  return {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
+}
+
 MANYGPU_DEVICE Terms sum_over_block(Terms terms, Terms* of_wave) {
-  terms = {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
+  terms = sum_over_wave(terms);
   if (lane_index() == 0) of_wave[wave_index()] = terms;
   __syncthreads();
-  terms = lane_index() < wave_count() ? of_wave[lane_index()] : Terms{0, 0};
-  return {wave_sum(terms.entropy), wave_sum(terms.z_loss)};
+  return sum_over_wave(lane_index() < wave_count() ? of_wave[lane_index()] : Terms{0, 0});
 }
 
 MANYGPU_DEVICE Terms count_divisors(const Job& job, int64_t begin, int64_t end) {

@@ -64,6 +64,17 @@ MANYGPU_ANYWHERE bool is_already_done(const Job& job) {
   return job.has_gradient && load_float(job.grad_output, 0) == job.made_for;
 }
 
+MANYGPU_ANYWHERE bool is_tile(const Job& job) { return job.summaries && !job.loss; }
+
+MANYGPU_ANYWHERE void summarize(const Job& job, int64_t row, Moments moments, float label_logit) {
+  if (job.summaries) job.summaries[row] = {moments.max, moments.sum, moments.mass, label_logit};
+}
+
+// Enough for the gradient, but not for the loss.
+MANYGPU_ANYWHERE Moments moments_of(const ManygpuRowSummary& summary) {
+  return {.max = summary.max, .sum = summary.sum, .mass = summary.mass};
+}
+
 MANYGPU_ANYWHERE bool divisors_need_counting(const Job& job) {
   return job.reduction == MANYGPU_REDUCE_MEAN && !job.has_n_items;
 }
@@ -83,7 +94,7 @@ MANYGPU_ANYWHERE float reduced_loss(const Job& job, Terms total, Terms counted) 
 
 struct Row {
   Offsets offsets;
-  int64_t label;
+  int64_t label;  // as a column, which a tile may not have
   bool ignored;
   bool in_vocabulary;
 
@@ -91,7 +102,9 @@ struct Row {
       : offsets(offsets_at(job.row_layout, index)),
         label(load_integer(job.labels, job.label_type, offsets.of[MANYGPU_ROW_LABEL])),
         ignored(label == job.ignore_index),
-        in_vocabulary(label >= 0 && label < job.vocabulary) {}
+        in_vocabulary(label >= 0 && label < job.classes) {
+    label -= job.first_class;
+  }
 
   MANYGPU_ANYWHERE float label_weight(const Job& job) const {
     return job.weight && in_vocabulary ? job.weight[label] : 1;
@@ -109,7 +122,7 @@ MANYGPU_ANYWHERE Terms row_loss(const Job& job, const Row& row, Moments moments,
   float entropy = (1 - smoothing) * row.label_weight(job) * (log_sum + (moments.max - label_z));
   if (smoothing > 0) {
     const float spread = moments.shortfall + moments.mass * log_sum;
-    entropy += smoothing / static_cast<float>(job.vocabulary) * spread;
+    entropy += smoothing / static_cast<float>(job.classes) * spread;
   }
   const float log_partition = moments.max + log_sum;
   return {entropy, job.z_loss == 0 ? 0 : job.z_loss * log_partition * log_partition};
@@ -127,7 +140,7 @@ struct RowGradient {
     const float entropy_scale = upstream * factors.entropy;
     max = moments.max;
     at_label = entropy_scale * (1 - job.label_smoothing) * row.label_weight(job);
-    per_weight = entropy_scale * job.label_smoothing / static_cast<float>(job.vocabulary);
+    per_weight = entropy_scale * job.label_smoothing / static_cast<float>(job.classes);
     float per_probability = at_label + per_weight * moments.mass;
     if (job.z_loss != 0) {
       per_probability += upstream * factors.z_loss * 2 * job.z_loss * (max + logf(moments.sum));

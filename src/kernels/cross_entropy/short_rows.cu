@@ -1,91 +1,20 @@
-// Rows too short to keep a block busy. A team of up to 32 lanes takes a row, and reads it a second
-// time for the gradient, from the cache.
+// Rows too short to keep a block busy. A block brings many into shared memory, and a team of 1 to
+// 32 lanes turns each into its gradient there. A row costs each lane of its team some hundreds of
+// instructions besides those for its logits, so teams are small.
 #include <bit>
 
 #include "kernels/cross_entropy/over_rows.h"
+#include "kernels/cross_entropy/staged_rows.h"
 
 namespace manygpu::cross_entropy {
 
-constexpr int kThreads = 256;
+constexpr int kMostThreads = 256;
 constexpr int kLargestTeam = 32;
 
-// One lane's share of a row. The lanes take turns at its packets, and then at its edges, which are
-// the elements of the head and the tail. Only one lane touches any logit, so in place needs no
-// barrier.
-template <class T>
-class RowShare {
- public:
-  static constexpr int kWidth = kPerPacket<T>;
-
-  MANYGPU_DEVICE RowShare(const Job& job, const Row& row, int64_t index, int lanes)
-      : job_(job),
-        logits_(static_cast<const T*>(job.logits) + row.offsets.of[MANYGPU_ROW_LOGITS]),
-        gradient_(static_cast<T*>(job.gradient) + row.offsets.of[MANYGPU_ROW_GRADIENT]),
-        lanes_(lanes),
-        lane_(threadIdx.x & (lanes - 1)) {
-    const RowCut<T> cut(index, job.vocabulary);
-    head_ = cut.head;
-    packets_ = cut.packets;
-  }
-
-  MANYGPU_DEVICE bool has(int column) const {
-    const int past_head = column - head_;
-    const int turn = past_head < 0                   ? column
-                     : past_head < packets_ * kWidth ? past_head / kWidth
-                                                     : column - packets_ * kWidth;
-    return (turn & (lanes_ - 1)) == lane_;
-  }
-
-  // Calls `visit(column, values)` for each packet and each edge.
-  template <int kInFlight, class Visit>
-  MANYGPU_DEVICE void for_each(Visit visit) const {
-    const T* first = logits_ + head_;
-    const bool is_aligned = job_.logit_stride == 1 && is_packet_aligned(first);
-#pragma unroll 1
-    for (int i = lane_; i < packets_; i += kInFlight * lanes_) {
-      Packet loaded[kInFlight];
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        const int packet = i + k * lanes_ < packets_ ? i + k * lanes_ : i;
-        loaded[k] = is_aligned ? load_global(reinterpret_cast<const Packet*>(first) + packet)
-                               : gather(address_of(head_ + packet * kWidth), job_.logit_stride);
-      }
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        const int packet = i + k * lanes_;
-        if (packet < packets_) visit(head_ + packet * kWidth, unpack<T>(loaded[k]));
-      }
-    }
-    const int edges = static_cast<int>(job_.vocabulary) - packets_ * kWidth;
-#pragma unroll 1
-    for (int i = lane_; i < edges; i += lanes_) {
-      const int column = i < head_ ? i : i + packets_ * kWidth;
-      visit(column, Floats<1>{to_float(*address_of(column))});
-    }
-  }
-
-  MANYGPU_DEVICE const T* address_of(int column) const {
-    return logits_ + column * job_.logit_stride;
-  }
-
-  MANYGPU_DEVICE void store(int column, const Floats<kWidth>& values) const {
-    T* first = gradient_ + column * job_.gradient_stride;
-    if (job_.gradient_stride == 1 && is_packet_aligned(first)) {
-      *reinterpret_cast<Packet*>(first) = pack<T>(values);
-    } else {
-      scatter(pack<T>(values), first, job_.gradient_stride);
-    }
-  }
-
-  MANYGPU_DEVICE void store(int column, Floats<1> value) const {
-    gradient_[column * job_.gradient_stride] = from_float<T>(value.at[0]);
-  }
-
- private:
-  const Job& job_;
-  const T* logits_;
-  T* gradient_;
-  int lanes_, lane_, head_, packets_;
+struct ShortRows {
+  int team_shift;
+  int gap_shift;
+  Copying loading, storing;
 };
 
 template <bool kSmoothing>
@@ -102,89 +31,172 @@ MANYGPU_DEVICE Moments merge_team(Moments moments, int lanes) {
 }
 
 template <class T, Kind kKind>
-__global__ void __launch_bounds__(kThreads)
-    cross_entropy_short_rows(MANYGPU_IN_PLACE Launch launch, int team_shift) {
-  constexpr int kInFlight = kKind == Kind::general ? 2 : 4;
+MANYGPU_DEVICE Moments measure(const Arithmetic<kKind>& arithmetic, const Share<T>& share) {
+  Moments moments;
+  share.template for_each_packet<1>(
+      [&](int column, Packet logits) { arithmetic.measure(moments, unpack<T>(logits), column); });
+  share.template for_each_edge<1>([&](int column, T logit) {
+    arithmetic.measure(moments, Floats<1>{to_float(logit)}, column);
+  });
+  return moments;
+}
+
+// Replaces the logits by `function(column, logits)`.
+template <class T, class Function>
+MANYGPU_DEVICE void transform(const Share<T>& share, Function function) {
+  share.template for_each_packet<1>(
+      [&](int column, Packet& logits) { logits = pack<T>(function(column, unpack<T>(logits))); });
+  share.template for_each_edge<1>([&](int column, T& logit) {
+    logit = from_float<T>(function(column, Floats<1>{to_float(logit)}).at[0]);
+  });
+}
+
+// Only one lane touches any staged logit, so a team needs no barrier.
+template <class T, Kind kKind>
+__global__ void __launch_bounds__(kMostThreads, kKind == Kind::plain ? 4 : 3)
+    cross_entropy_short_rows(MANYGPU_IN_PLACE Launch launch, const ShortRows plan) {
+  extern __shared__ Packet staged[];
+  __shared__ RowResult of_wave[kMostThreads / kWaveSize];
   const Job& job = launch.job;
-  wait_for_previous_kernel();
-  if (is_already_done(job)) return;
-  const int64_t wanted = launch.first_row + ((blockIdx.x * kThreads + threadIdx.x) >> team_shift);
-  const bool exists = wanted < job.rows;
-  const int64_t index = exists ? wanted : job.rows - 1;
+  let_next_kernel_start();
+  // Counting starts when all earlier work has ended, and only the gradient needs its result.
+  if (!launch.divisors) wait_for_previous_kernel();
+  if (is_already_done(job)) return wait_for_previous_kernel();
+
+  const int teams = blockDim.x >> plan.team_shift, team = threadIdx.x >> plan.team_shift;
+  const int64_t first = launch.first_row + int64_t{blockIdx.x} * teams;
+  const int count = job.rows - first < teams ? static_cast<int>(job.rows - first) : teams;
+  const StagedRows<T> rows(job, staged, plan.gap_shift, first, count);
+  rows.start_loading(plan.loading);
+  const bool exists = team < count;
+  const int64_t index = first + (exists ? team : 0);
   const Row row(job, index);
-  const RowShare<T> share(job, row, index, 1 << team_shift);
+  const Share<T> share = rows.share(team, exists, 1 << plan.team_shift);
   const Arithmetic<kKind> arithmetic(job);
+  finish_staging();
 
   // An ignored row gets zeros, and a row with a bad label NaN.
   const bool is_trivial = row.ignored || !row.in_vocabulary;
   const float trivial = row.ignored ? 0.f : NAN;
   const int label = is_trivial ? 0 : static_cast<int>(row.label);
   const bool keeps_label = exists && share.has(label);
-
-  Moments moments;
-  if (exists) {
-    share.template for_each<kInFlight>(
-        [&](int column, const auto& values) { arithmetic.measure(moments, values, column); });
-  }
-  const Shaped at_label = arithmetic.shape(keeps_label ? to_float(*share.address_of(label)) : 0);
-  moments = merge_team<Arithmetic<kKind>::kSmoothing>(moments, 1 << team_shift);
+  const float label_logit = keeps_label ? to_float(share.element(label)) : 0;
+  const Shaped at_label = arithmetic.shape(label_logit);
+  const Moments moments =
+      merge_team<Arithmetic<kKind>::kSmoothing>(measure(arithmetic, share), 1 << plan.team_shift);
 
   if (job.gradient) {
+    wait_for_previous_kernel();
     const RowGradient gradient(job, row, moments, gradient_factors(launch));
-    if (exists) {
-      share.template for_each<kInFlight>([&](int column, auto values) {
-        values = arithmetic.differentiate(gradient, values, column);
-        if (is_trivial) {
-          for (float& each : values.at) each = trivial;
-        }
-        share.store(column, values);
+    if (is_trivial) {
+      transform(share, [&](int, auto values) {
+        for (float& each : values.at) each = trivial;
+        return values;
       });
-    }
-    if (keeps_label && !is_trivial) {
+    } else {
+      transform(share, [&](int column, auto values) {
+        return arithmetic.differentiate(gradient, values, column);
+      });
       const float subtracted = fmaf(row.label_weight(job), gradient.per_weight, gradient.at_label);
-      share.store(label, Floats<1>{gradient.by_logit(at_label, subtracted)});
+      if (keeps_label)
+        share.element(label) = from_float<T>(gradient.by_logit(at_label, subtracted));
     }
   }
 
   RowResult result{};  // nvcc 13.0 crashes on assigning a braced list to this
-  if (keeps_label) {
+  if (keeps_label && job.loss) {
+    if (!is_trivial) summarize(job, index, moments, label_logit);
     result.loss = is_trivial ? Terms{trivial, 0} : row_loss(job, row, moments, at_label.z);
     result.share = row.share(job);
     if (!launch.results) job.loss[index] = result.loss.entropy + result.loss.z_loss;
   }
-  if (!launch.results) return;
-  __shared__ Terms of_wave[2][kMaxWaves];
-  result.loss = sum_over_block(result.loss, of_wave[0]);
-  result.share = sum_over_block(result.share, of_wave[1]);
-  if (threadIdx.x == 0) launch.results[blockIdx.x] = result;
+  if (launch.results) {
+    result.loss = sum_over_wave(result.loss);
+    result.share = sum_over_wave(result.share);
+    if (lane_index() == 0) of_wave[wave_index()] = result;
+  }
+  __syncthreads();
+  if (job.gradient) rows.store_as_gradient(plan.storing);
+  if (launch.results && threadIdx.x == 0) {
+#pragma unroll 1
+    for (int wave = 1; wave < wave_count(); ++wave) {
+      add_to(result.loss, of_wave[wave].loss);
+      add_to(result.share, of_wave[wave].share);
+    }
+    launch.results[blockIdx.x] = result;
+  }
 }
 
-// These figures were measured on an H100, and other GPUs take them over.
+// The figures below were measured on an H100, and other GPUs take them over.
+namespace {
+
+int team_size(const Queue& queue, const Job& job) {
+  constexpr int kLanesPerUnit = 900;  // that shared memory should have room for
+  constexpr int kMostPerLane = 8;     // packets; 16 cost up to 4%, and 4 up to 18%
+  const Device& device = queue.device();
+  const int packets = row_packets(job), room = device.shared_memory / sizeof(Packet);
+  const int64_t to_fit = ceil_div(packets, std::min(room / kLanesPerUnit, kMostPerLane));
+  const int64_t to_fill_gpu =
+      std::min<int64_t>(kLanesPerUnit / 2 * device.compute_units / job.rows, packets);
+  const int64_t lanes = queue.knob("team", std::max(to_fit, to_fill_gpu));
+  return std::bit_ceil<uint32_t>(std::clamp<int64_t>(lanes, 1, kLargestTeam));
+}
+
+// Without gaps, rows of about a multiple of 128 bytes would all start in the same banks.
+int gap_shift(const Job& job, int lanes) {
+  constexpr int kBankBytes = 128, kNear = 8, kAfterEachLine = 3, kNever = 31;
+  const bool collides = (job.vocabulary * size_of(job.type) + kNear) % kBankBytes < 2 * kNear;
+  return collides && lanes < 4 ? kAfterEachLine : kNever;
+}
+
+Copying copying(const Job& job, int operand, int64_t stride, int lanes, int threads) {
+  bool is_dense = stride == 1;
+  int64_t dense_stride = job.vocabulary;
+  for (int axis = job.row_layout.rank - 1; axis >= 0; --axis) {
+    is_dense &= job.row_layout.strides[operand][axis] == dense_stride;
+    dense_stride *= job.row_layout.shape[axis];
+  }
+  // Under four lanes would waste most of each cache line.
+  if (stride == 1) lanes = std::max(lanes, std::min(ceil_div<int>(row_packets(job), 4), 4));
+  return {is_dense, std::countr_zero(std::bit_ceil<uint32_t>(is_dense ? threads : lanes))};
+}
+
+}  // namespace
+
 int short_rows_per_block(const Queue& queue, const Job& job) {
   constexpr int64_t kMostPackets = 256;
   // A team goes round its loop many times on a longer row, which a few rows cannot hide.
   constexpr int64_t kRowsPerPacket = 4;
   const int64_t packets = row_packets(job);
   const bool hides = packets <= kLargestTeam || packets * kRowsPerPacket <= job.rows;
-  if (job.vocabulary == 0 || packets > kMostPackets || !queue.knob("short", hides)) return 0;
-  // A lane is fastest with about eight packets, but under four lanes would waste most of a line.
-  const int lanes = std::max(ceil_div<int>(packets, 8), std::min(ceil_div<int>(packets, 4), 4));
-  return kThreads / std::bit_ceil<uint32_t>(lanes);
+  if (job.vocabulary == 0 || job.rows == 0 || is_tile(job)) return 0;
+  if (packets > kMostPackets || !queue.knob("short", hides)) return 0;
+  // Small blocks fill shared memory more closely, which only the very shortest rows do not need.
+  return (packets > 0 ? kMostThreads / 2 : kMostThreads) / team_size(queue, job);
 }
 
 void run_short_rows(const Queue& queue, Launch launch, int rows_per_block) {
   queue.name_variant("short");
   const Job& job = launch.job;
-  const int team_shift = std::countr_zero<uint32_t>(kThreads / rows_per_block);
+  const int lanes = team_size(queue, job), threads = rows_per_block * lanes;
+  const ShortRows plan{
+      .team_shift = std::countr_zero<uint32_t>(lanes),
+      .gap_shift = gap_shift(job, lanes),
+      .loading = copying(job, MANYGPU_ROW_LOGITS, job.logit_stride, lanes, threads),
+      .storing = copying(job, MANYGPU_ROW_GRADIENT, job.gradient_stride, lanes, threads)};
+  // The rows may start and end inside a packet.
+  const int packets = rows_per_block * job.vocabulary * size_of(job.type) / sizeof(Packet) + 2;
+  const int shared_bytes = (packets + (packets >> plan.gap_shift)) * sizeof(Packet);
   with_float_type(job.type, [&]<class T>(T) {
     while (launch.first_row < job.rows) {
       const int64_t blocks = ceil_div<int64_t>(job.rows - launch.first_row, rows_per_block);
       const LaunchShape shape{.blocks = std::min(blocks, Queue::kMaxBlocks),
-                              .threads = kThreads,
+                              .threads = threads,
+                              .shared_bytes = shared_bytes,
                               .starts_early = starts_early(queue)};
       kind_of(job) == Kind::plain
-          ? queue.launch<cross_entropy_short_rows<T, Kind::plain>>(shape, launch, team_shift)
-          : queue.launch<cross_entropy_short_rows<T, Kind::general>>(shape, launch, team_shift);
+          ? queue.launch<cross_entropy_short_rows<T, Kind::plain>>(shape, launch, plan)
+          : queue.launch<cross_entropy_short_rows<T, Kind::general>>(shape, launch, plan);
       launch.first_row += shape.blocks * rows_per_block;
       if (launch.results) launch.results += shape.blocks;
     }

@@ -19,7 +19,7 @@ class Slice {
         part(blockIdx.x % launch.slices),
         row_index(launch.first_row + blockIdx.x / launch.slices),
         row(job_, row_index) {
-    const auto [head, row_packets, tail] = RowCut<T>(row_index, job_.vocabulary);
+    const auto [head, row_packets, tail] = RowCut<T>(job_, row_index);
 
     const int64_t first_packet = int64_t{part} * launch.slice_packets;
     const int64_t remaining = row_packets > first_packet ? row_packets - first_packet : 0;
@@ -29,7 +29,8 @@ class Slice {
     const int64_t edge = threadIdx.x < head ? threadIdx.x : tail + (threadIdx.x - head);
     edge_column_ = part == 0 && edge < job_.vocabulary ? edge : -1;
 
-    const bool in_edge = row.label < head || row.label >= tail;
+    const bool in_edge =
+        (row.label >= 0 && row.label < head) || (row.label >= tail && row.label < job_.vocabulary);
     const bool in_packets =
         row.label >= first_column_ && row.label < first_column_ + int64_t{packets} * kWidth;
     keeps_label_ = threadIdx.x == 0 && (in_edge ? part == 0 : in_packets);
@@ -43,7 +44,7 @@ class Slice {
 
   MANYGPU_DEVICE void finish_trivial() const {
     const float value = row.ignored ? 0.f : NAN;
-    if (part == 0 && threadIdx.x == 0) store_loss({value, 0});
+    if (part == 0 && threadIdx.x == 0 && job_.loss) store_loss({value, 0});
     if (!job_.gradient) return;
     Floats<kWidth> values;
     for (float& each : values.at) each = value;
@@ -69,6 +70,14 @@ class Slice {
     if (keeps_label_) label_logit_ = logits_[row.label * job_.logit_stride];
   }
 
+  // For a tile, after `load_single_elements`. Its logits were computed again, perhaps with another
+  // rounding. That would swamp the gradient at a likely label, so the label keeps its first logit.
+  MANYGPU_DEVICE Moments load_summary() {
+    const ManygpuRowSummary summary = job_.summaries[row_index];
+    label_logit_ = from_float<T>(summary.label_logit);
+    return moments_of(summary);
+  }
+
   MANYGPU_DEVICE void measure(Moments& moments, int packet, Packet logits) const {
     arithmetic_.measure(moments, unpack<T>(logits), column_of(packet));
   }
@@ -78,18 +87,30 @@ class Slice {
       arithmetic_.measure(moments, Floats<1>{to_float(edge_logit_)}, edge_column_);
   }
 
-  MANYGPU_DEVICE void write_loss(Moments moments) const {
-    if (keeps_label_) store_loss(row_loss(job_, row, moments, shaped_label().z));
+  // The whole block calls this.
+  MANYGPU_DEVICE Moments merge(Moments moments) const {
+    return arithmetic_.settled(merge_block<Arithmetic<kKind>::kSmoothing>(moments));
   }
 
-  // The whole block calls this.
-  MANYGPU_DEVICE RowGradient gradient_of(Moments moments) const {
-    return {job_, row, moments, gradient_factors(launch_)};
+  MANYGPU_DEVICE void write_loss(Moments moments) const {
+    if (!keeps_label_ || !job_.loss) return;
+    summarize(job_, row_index, moments, to_float(label_logit_));
+    store_loss(row_loss(job_, row, moments, shaped_label().z));
   }
 
   MANYGPU_DEVICE void write_gradient(const RowGradient& gradient, int packet, Packet logits) const {
     store(packet,
           pack<T>(arithmetic_.differentiate(gradient, unpack<T>(logits), column_of(packet))));
+  }
+
+  // Under a cap, these two are `measure` and `write_gradient`, with the costly part done only once.
+  MANYGPU_DEVICE Floats<kWidth> measure_for_later(Moments& moments, Packet logits) const {
+    return arithmetic_.measure_capped(moments, unpack<T>(logits));
+  }
+
+  MANYGPU_DEVICE void write_measured(const RowGradient& gradient, int packet,
+                                     const Floats<kWidth>& measured) const {
+    store(packet, pack<T>(arithmetic_.differentiate_measured(gradient, measured)));
   }
 
   // Goes last. The loops treat the label as any column; this corrects it before it is rounded.

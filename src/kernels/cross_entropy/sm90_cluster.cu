@@ -20,9 +20,18 @@ MANYGPU_DEVICE Moments merge_cluster(Moments moments, int part, int parts,
   return merge_list<kSmoothing>(of_block.data(), parts);
 }
 
+// A cap's exponentials take longer than its memory. So a thread remembers what it measured of its
+// first packets: four floats in the packet's place, and four in registers. To have those registers,
+// its block is smaller.
+constexpr int kRemembered = 8;
+
+template <Kind kKind>
+constexpr int kMostThreads = kKind == Kind::capped ? kMaxRowThreads / 2 : kMaxRowThreads;
+
 template <class T, Kind kKind>
-__global__ void __launch_bounds__(kMaxRowThreads, 2)
-    cross_entropy_cluster(MANYGPU_IN_PLACE Launch launch) {
+__global__ void __launch_bounds__(kMostThreads<kKind>, kKind == Kind::capped ? 3 : 2)
+    cross_entropy_cluster(MANYGPU_IN_PLACE Launch launch, int remembered) {
+  constexpr bool kCapped = kKind == Kind::capped;
   constexpr bool kSmoothing = Arithmetic<kKind>::kSmoothing;
   extern __shared__ __align__(128) Packet held[];
   __shared__ TransferBarrier arrived[kStages];
@@ -56,25 +65,51 @@ __global__ void __launch_bounds__(kMaxRowThreads, 2)
   }
   __syncthreads();
   if (launch.slices > 1) announce_to_cluster();
+  // Fetched while the slice arrives. Without a cap, that makes a batch of 1024 rows 5% slower.
+  Terms factors = kCapped && launch.job.gradient ? gradient_factors(launch) : Terms{};
 
   Moments moments;
+  [[maybe_unused]] Floats<4> halves[kRemembered];
+  const int first_forgotten = threadIdx.x + (kCapped ? remembered * threads : 0);
+  if constexpr (kCapped) {
+#pragma unroll
+    for (int k = 0, stage = 0; k < kRemembered; ++k) {
+      const int i = threadIdx.x + k * threads;
+      if (i >= min(slice.packets, first_forgotten)) break;
+      if (i >= stage * stage_packets) arrived[stage++].wait(0);
+      const Floats<8> x = slice.measure_for_later(moments, held[i]);
+      held[i] = pack<float>({x.at[0], x.at[1], x.at[2], x.at[3]});
+      halves[k] = {x.at[4], x.at[5], x.at[6], x.at[7]};
+    }
+  }
 #pragma unroll 1
-  for (int stage = 0, i = threadIdx.x; stage < kStages; ++stage) {
+  for (int stage = 0, i = first_forgotten; stage < kStages; ++stage) {
     arrived[stage].wait(0);
     const int end = min(slice.packets, (stage + 1) * stage_packets);
 #pragma unroll 2
     for (; i < end; i += threads) slice.measure(moments, i, held[i]);
   }
   slice.measure_edge(moments);
-  moments = merge_block<kSmoothing>(moments);
+  moments = slice.merge(moments);
   if (launch.slices > 1) {
     moments = merge_cluster<kSmoothing>(moments, slice.part, launch.slices, exchanged);
   }
 
   if (!launch.job.gradient) return slice.write_loss(moments);
-  const RowGradient gradient = slice.gradient_of(moments);
+  if (!kCapped) factors = gradient_factors(launch);
+  const RowGradient gradient(launch.job, slice.row, moments, factors);
+  if constexpr (kCapped) {
+#pragma unroll
+    for (int k = 0; k < kRemembered; ++k) {
+      const int i = threadIdx.x + k * threads;
+      if (i >= min(slice.packets, first_forgotten)) break;
+      const Floats<4> a = unpack<float>(held[i]), b = halves[k];
+      slice.write_measured(
+          gradient, i, {a.at[0], a.at[1], a.at[2], a.at[3], b.at[0], b.at[1], b.at[2], b.at[3]});
+    }
+  }
 #pragma unroll 2
-  for (int i = threadIdx.x; i < slice.packets; i += threads) {
+  for (int i = first_forgotten; i < slice.packets; i += threads) {
     slice.write_gradient(gradient, i, held[i]);
   }
   slice.write_single_elements(gradient);
@@ -83,6 +118,7 @@ __global__ void __launch_bounds__(kMaxRowThreads, 2)
 
 bool supports_cluster(const Device& device, const Job& job, const Tuning& tuning) {
   if (!(job.gradient || job.sums_as_with_gradient) || tuning.cluster_size == 0) return false;
+  if (is_tile(job)) return false;
   if (!device.has(arch::capability::cluster | arch::capability::bulk_copy)) return false;
   const int64_t room = (device.shared_memory - kStaticSharedBytes) / sizeof(Packet);
   return row_packets(job) <= room * tuning.cluster_size;
@@ -93,7 +129,7 @@ namespace {
 // A small GPU or MIG instance holds fewer blocks in a cluster than the portable 8. The question is
 // asked once, for the largest blocks that a launch can have, so the answer holds for every launch.
 template <auto kKernel>
-int largest_cluster(int device_index) {
+int largest_cluster(int device_index, int threads) {
   static std::atomic<int> known[kMaxDevices];
   if (const int size = known[device_index]) return size;
   const void* kernel = reinterpret_cast<const void*>(kKernel);
@@ -105,7 +141,7 @@ int largest_cluster(int device_index) {
   config.attrs = &in_clusters;
   config.numAttrs = 1;
   config.gridDim = dim3(kMaxClusterSize);
-  config.blockDim = dim3(kMaxRowThreads);
+  config.blockDim = dim3(threads);
   config.dynamicSmemBytes = shared_memory - kStaticSharedBytes;
   int size = 0;
   if (cudaOccupancyMaxPotentialClusterSize(&size, kernel, &config) != cudaSuccess || size < 1) {
@@ -122,16 +158,19 @@ void run_cluster(const Queue& queue, Launch launch, const Tuning& tuning) {
   with_kernel_kind(launch.job, [&]<class T, Kind kKind>() {
     constexpr auto kKernel = cross_entropy_cluster<T, kKind>;
     Tuning fitted = tuning;
-    fitted.cluster_size = std::min(tuning.cluster_size, largest_cluster<kKernel>(device.index));
+    fitted.cluster_size =
+        std::min(tuning.cluster_size, largest_cluster<kKernel>(device.index, kMostThreads<kKind>));
     if (!supports_cluster(device, launch.job, fitted)) return run_streaming(queue, launch, tuning);
 
     const int64_t wanted = ceil_div(row_packets(launch.job), packets_to_keep(device, tuning));
     cut_rows(launch, std::clamp<int64_t>(wanted, 1, fitted.cluster_size));
-    const LaunchShape shape{.threads = threads_for(launch, device, tuning.warps_for(launch.job)),
+    const int threads = threads_for(launch, device, tuning.warps_for(launch.job));
+    const LaunchShape shape{.threads = std::min(threads, kMostThreads<kKind>),
                             .shared_bytes = static_cast<int>(launch.slice_packets * sizeof(Packet)),
                             .cluster_size = launch.slices};
     queue.name_variant("cluster");
-    launch_rows<kKernel>(queue, launch, shape);
+    const int remembered = std::clamp<int>(queue.knob("remembered", kRemembered), 0, kRemembered);
+    launch_rows<kKernel>(queue, launch, shape, remembered);
   });
 }
 

@@ -6,7 +6,8 @@
 namespace manygpu::cross_entropy {
 
 // A split row takes two launches: each slice leaves its Moments in `partials`, then merges them.
-enum class Phase { whole_row, measure_slices, finish_slices };
+// A tile is given its rows' Moments.
+enum class Phase { whole_row, measure_slices, finish_slices, tile };
 
 struct Streaming {
   Phase phase;
@@ -60,13 +61,15 @@ __global__ void __launch_bounds__(kMaxRowThreads, 2)
   if (plan.phase == Phase::finish_slices) {
     moments = merge_list<kSmoothing>(partials, plan.partials_per_row);
     __syncthreads();
+  } else if (kGradient && plan.phase == Phase::tile) {
+    moments = slice.load_summary();
   } else {
     for_each_packet<kInFlight>(slice, 0, [&](int i, Packet packet) {
       if (kGradient && i < plan.kept_packets) kept[i] = packet;
       slice.measure(moments, i, packet);
     });
     slice.measure_edge(moments);
-    moments = merge_block<kSmoothing>(moments);
+    moments = slice.merge(moments);
   }
   if (plan.phase == Phase::measure_slices) {
     if (threadIdx.x == 0) partials[slice.part] = moments;
@@ -75,7 +78,7 @@ __global__ void __launch_bounds__(kMaxRowThreads, 2)
 
   slice.write_loss(moments);
   if constexpr (kGradient) {
-    const RowGradient gradient = slice.gradient_of(moments);
+    const RowGradient gradient(launch.job, slice.row, moments, gradient_factors(launch));
     const auto write = [&](int i, Packet packet) { slice.write_gradient(gradient, i, packet); };
     // What was not kept goes first, while the cache may still have it.
     for_each_packet<kInFlight>(slice, plan.kept_packets, write);
@@ -109,7 +112,10 @@ void run(const Queue& queue, Launch launch, const Tuning& tuning) {
 
   Streaming plan{.phase = Phase::whole_row};
   queue.name_variant(launch.slices == 1 ? "streaming" : "split");
-  if (launch.slices > 1) {
+  if (is_tile(job)) {
+    queue.name_variant("tile");
+    plan.phase = Phase::tile;
+  } else if (launch.slices > 1) {
     plan = Streaming{.phase = Phase::measure_slices,
                      .partials = queue.scratch<Moments>(job.rows * launch.slices),
                      .partials_per_row = launch.slices};

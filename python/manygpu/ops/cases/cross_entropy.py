@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from manygpu import _core
 from manygpu.ops._tuning import forced, last_variant
 from manygpu.ops.cases import cross_entropy_traps
 from manygpu.ops.cases.case import FLOAT_TYPES, Case, Place, Size, assert_same
-from manygpu.ops.cases.cross_entropy_check import batch, check
+from manygpu.ops.cases.cross_entropy_check import assert_gradient, batch, check
+from manygpu.ops.cases.cross_entropy_reference import reference
 
 Options = dict[str, Any]
 
@@ -41,16 +42,16 @@ def _everything(rows: int, vocabulary: int) -> Options:
     }
 
 
-def _kinds(dtype: str) -> dict[str, Options]:
+def _kinds(dtype: str, rows: int = 4, vocabulary: int = _VARIANT_VOCABULARY) -> dict[str, Options]:
     """Options that reach each kernel compiled for this dtype."""
-    kinds = {"plain": {}, "general": _everything(4, _VARIANT_VOCABULARY)}
+    kinds = {"plain": {}, "general": _everything(rows, vocabulary)}
     if dtype == "bfloat16":
         kinds["smoothed"] = {"label_smoothing": 0.1, "logit_scale": 0.8}
     if dtype != "float32":
         kinds["capped"] = {
             "softcap": 7.5,
             "logit_scale": 1.3,
-            "weight": _weight(_VARIANT_VOCABULARY),
+            "weight": _weight(vocabulary),
         }
     return kinds
 
@@ -60,6 +61,13 @@ def _variant(place: Place, variant: str, dtype: str, options: Options) -> None:
         check(place, batch(4, _VARIANT_VOCABULARY), dtype, inplace=bool(options), **options)
     if last_variant() != (variant if place.target else "cpu"):
         raise AssertionError(f"{last_variant()} ran in place of {variant}")
+
+
+def _capped_long_slices(place: Place) -> None:
+    """A thread has more packets than it remembers from measuring them."""
+    for dtype in ("bfloat16", "float16"):
+        with forced(warps=1, kept_kib=7):
+            check(place, batch(4, _VARIANT_VOCABULARY), dtype, softcap=7.5)
 
 
 def _views(place: Place, variant: str, dtype: str) -> None:
@@ -78,18 +86,41 @@ def _views(place: Place, variant: str, dtype: str) -> None:
 
 def _short_rows(place: Place, dtype: str) -> None:
     """Teams of 1 to 32 lanes, in several blocks, whose labels are counted in several too."""
-    for rows, vocabulary in ((300, 3), (37, 100), (11, 1003)):
+    for rows, vocabulary, team in ((300, 3, 1), (133, 63, 1), (37, 100, 4), (11, 1003, 32)):
         for options in ({}, _everything(rows, vocabulary)):
-            with forced(short=1):
+            with forced(short=1, team=team):
                 check(place, batch(rows, vocabulary), dtype, inplace=bool(options), **options)
             if last_variant() != ("short" if place.target else "cpu"):
                 raise AssertionError(f"{last_variant()} ran in place of short")
     logits, labels = batch(2, 9, 202)
-    view, view_labels = logits[::-1, :8, ::-2], labels[:, 1:] % 101
-    expected = check(place, (view.copy(), view_labels), dtype)
-    got = check(place, (view, view_labels), dtype, offset=1, inplace=True)
-    assert_same("a view's loss", got[0], expected[0])
-    assert_same("a view's gradient", got[1], expected[1])
+    view_labels = labels[:, 1:] % 101
+    for view in (logits[::-1, :8, ::-2], logits[:, :8, :101]):
+        with forced(team=1):
+            expected = check(place, (view.copy(), view_labels), dtype)
+            got = check(place, (view, view_labels), dtype, offset=1, inplace=True)
+        assert_same("a view's loss", got[0], expected[0])
+        assert_same("a view's gradient", got[1], expected[1])
+
+
+def _tiles(place: Place, knobs: Options, dtype: str, options: Options) -> None:
+    """What linear_cross_entropy does: a gradient in pieces, from a summary of each row."""
+    vocabulary, ends = 1003, (0, 8, 600, 1003)
+    logits, labels = batch(5, vocabulary)
+    labels[0], labels[3] = 599, 600
+    given: Options = dict.fromkeys(("weight", "softcap", "logit_scale")) | options
+    upstream = place.upload(given.get("grad_output", np.array(1, np.float32)))
+    weight = None if given["weight"] is None else place.upload(given["weight"])
+    numbers = (given.get("label_smoothing", 0.0), given["softcap"], given["logit_scale"])
+    rest = (place.upload(labels), weight, -100, "mean", *numbers, given.get("z_loss", 0.0), None)
+    whole, summaries = place.upload(logits, dtype), place.upload(np.zeros((5, 4), np.float32))
+    expected = reference(place.download(whole), labels, **options)
+    with forced(**knobs):
+        _core.cross_entropy_of_chunk(summaries, whole, *rest)
+        logits[0, 599] += 1  # as if rounded another way, which must not reach the label
+        tiles = [place.upload(logits[:, start:end], dtype) for start, end in pairwise(ends)]
+        for start, tile in zip(ends, tiles, strict=False):
+            _core.cross_entropy_grad_of_tile(upstream, summaries, start, vocabulary, tile, *rest)
+    assert_gradient(np.hstack([place.download(tile) for tile in tiles]), expected, dtype)
 
 
 def _counted_in_blocks(place: Place) -> None:
@@ -168,10 +199,15 @@ def cases() -> Iterator[Case]:
             yield case(f"{variant}-{dtype}-{kind}", _variant, dtype=dtype, options=options)
         size: Size = "small" if variant == "streaming" else "medium"
         yield case(f"{variant}-{dtype}-views", _views, size=size, dtype=dtype)
+    yield _case("cluster-capped-long-slices", _capped_long_slices, requires="cluster")
     for name, options in _options().items():
         yield _case(name, partial(_as_short_and_long_rows, run=partial(_option, options=options)))
     for dtype in FLOAT_TYPES:
         yield _case(f"short-{dtype}", _short_rows, dtype=dtype)
+        for kind, options in _kinds(dtype, 5, 1003).items():
+            yield _case(f"tiles-{dtype}-{kind}", _tiles, knobs={}, dtype=dtype, options=options)
+    for name, knobs in (("short", {"short": 1}), ("split", {"chunk_kib": 1})):
+        yield _case(f"tiles-after-{name}", _tiles, knobs=knobs, dtype="bfloat16", options={})
     yield _case("counted-in-blocks", _counted_in_blocks)
     yield _case("short-guessed-upstream", _guessed_upstream, knobs={}, vocabulary=100)
     for variant, knobs in _VARIANTS.items():

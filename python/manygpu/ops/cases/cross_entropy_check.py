@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manygpu.ops.cases.case import ROUNDING, UNDERFLOW, Place, assert_same, assert_within
-from manygpu.ops.cases.cross_entropy_reference import reference
+from manygpu.ops.cases.cross_entropy_reference import Reference, reference
 from manygpu.ops.cross_entropy import cross_entropy, cross_entropy_with_grad
 
 # An exponent of size 30 in float32 is off by 2e-6, and a few such roundings add up.
@@ -53,7 +53,11 @@ def check(
     assert_within("loss alone", place.download(loss_alone), expected.loss, loss_tolerance)
     results = place.download(loss), place.download(gradient)
     assert_within("loss", results[0], expected.loss, loss_tolerance)
+    assert_gradient(results[1], expected, dtype)
+    return results
+
+
+def assert_gradient(gradient: NDArray[Any], expected: Reference, dtype: str) -> None:
     tolerance = ROUNDING[dtype] * np.abs(expected.gradient) + UNDERFLOW[dtype]
     tolerance += _FLOAT32_ERROR * expected.gradient_scale
-    assert_within("gradient", results[1], expected.gradient, tolerance)
-    return results
+    assert_within("gradient", gradient, expected.gradient, tolerance)

@@ -94,6 +94,15 @@ def _negative_logits_under_softcap(place: Place) -> None:
         check(place, (logits - 50, labels), dtype, softcap=5.0)
 
 
+def _far_ends_of_a_softcap(place: Place) -> None:
+    """Sums near e^64 and e^-64, which would take these upstream gradients out of range."""
+    logits, labels = batch(3, 2703)
+    logits += np.array([[150], [-150], [0]], np.float32)
+    logits[2, 5] = np.nan
+    upstream = np.array([1e-12, 1e14, 1], np.float32)
+    check(place, (logits, labels), "bfloat16", softcap=64.0, reduction="none", grad_output=upstream)
+
+
 def _confident_label(place: Place) -> None:
     logits = np.array([[0, math.log(999)]], np.float32)
     _, gradient = check(place, (logits, np.array([1])), "bfloat16")
@@ -145,6 +154,7 @@ TRAPS: list[tuple[str, Callable[[Place], None], Size]] = [
     ("not-a-number", _not_a_number, "small"),
     ("extreme-logits", _extreme_logits, "small"),
     ("negative-logits-under-softcap", _negative_logits_under_softcap, "small"),
+    ("far-ends-of-a-softcap", _far_ends_of_a_softcap, "small"),
     ("confident-label", _confident_label, "small"),
     ("grad_output-per-row", _grad_output_per_row, "small"),
     ("loss-scaling-in-float16", _loss_scaling_in_float16, "small"),
