@@ -1,4 +1,4 @@
-"""Times the emulator on one core: python benchmarks/emulator.py [--baseline PYTHON]
+"""Times the emulator on one core, and on all: python benchmarks/emulator.py [--baseline PYTHON]
 
 PYTHON has another version of manygpu installed, which then runs the same machine code.
 """
@@ -6,6 +6,7 @@ PYTHON has another version of manygpu installed, which then runs the same machin
 import argparse
 import ctypes
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -25,9 +26,13 @@ BLOCKS, THREADS, FLOATS = 256, 256, 1 << 20
 REPEATS = 5
 
 
-def measure(target: str, code: bytes, checkers: str) -> list[float]:
-    """Millions of wave instructions in a second of processor time, in each kernel's best launch."""
-    options = {"checks": ()} if checkers == "off" else {}
+def measure(target: str, code: bytes, column: str) -> list[float]:
+    """Millions of wave instructions a second, in each kernel's best launch."""
+    options = {"checks": ()} if column == "checkers off" else {}
+    clock = time.perf_counter
+    if column != "on, all cores":
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        clock = time.process_time
     # A baseline from before `manygpu emulate` has the class in another package.
     package = "manygpu.emulator" if find_spec("manygpu.emulator") else "manygpu.verify.emulator"
     emulator = import_module(package).Emulator(Target.parse(target), lambda _: None, **options)
@@ -40,11 +45,11 @@ def measure(target: str, code: bytes, checkers: str) -> list[float]:
     runtime.hipModuleLoadData(ctypes.byref(module), code)
 
     def launch() -> float:
-        before, start = emulator.executed_instructions(), time.process_time()
+        before, start = emulator.executed_instructions(), clock()
         runtime.hipModuleLaunchKernel(
             function, BLOCKS, 1, 1, THREADS, 1, 1, 0, None, arguments, None
         )
-        seconds = time.process_time() - start
+        seconds = clock() - start
         if fault := emulator.take_fault():
             sys.exit(fault)
         return (emulator.executed_instructions() - before) / seconds / 1e6
@@ -62,11 +67,11 @@ def compare(target: str, baseline: str | None, folder: Path) -> None:
     source = Path(__file__).with_name("emulator_kernels.hip")
     flags = ["--cuda-device-only", "--no-gpu-bundle-output", "-c", "-g0"]
     code = compile_program(source, Target.parse(target), flags, folder, print)
-    runs = {"checkers off": (sys.executable, "off"), "checkers on": (sys.executable, "on")}
-    runs |= {"baseline": (baseline, "on")} if baseline else {}
+    runs = dict.fromkeys(("checkers off", "checkers on", "on, all cores"), sys.executable)
+    runs |= {"baseline": baseline} if baseline else {}
     columns = [
-        json.loads(subprocess.check_output([python, __file__, "--measure", target, code, checkers]))
-        for python, checkers in runs.values()
+        json.loads(subprocess.check_output([python, __file__, "--measure", target, code, column]))
+        for column, python in runs.items()
     ]
     print(f"\n{target:16}", *(f"{name:>14}" for name in runs))
     means = ("geometric mean", *map(statistics.geometric_mean, columns))
@@ -80,8 +85,8 @@ def main() -> None:
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
-        target, path, checkers = arguments.measure
-        print(json.dumps(measure(target, Path(path).read_bytes(), checkers)))
+        target, path, column = arguments.measure
+        print(json.dumps(measure(target, Path(path).read_bytes(), column)))
         return
     print("Millions of wave instructions a second")
     with tempfile.TemporaryDirectory() as folder:
