@@ -4,7 +4,7 @@ python benchmarks/added_target.py [CHECKOUT]
 
 It compiles a CUDA library three times, with manygpu[build] installed. CHECKOUT is a git repository
 of a project on manygpu's CMake functions, such as manygpu's own. The default is a small project
-of two sources, each a tiled matrix product in twelve variants. The engine is the local one, because
+of two sources, each a tiled matrix product in twenty variants. The engine is the local one, because
 a container's processor time does not count as this process's.
 """
 
@@ -87,7 +87,7 @@ def write_small_project(folder: Path) -> None:
         variants = [
             f"template __global__ void product<{kind}, {rows}, {depth}>({parameters});\n"
             for rows in (2, 4, 6, 8)
-            for depth in (8, 16, 32)
+            for depth in (8, 16, 24, 32, 40)
         ]
         (folder / f"{kind}.cu").write_text(PRODUCT + "".join(variants))
 

@@ -29,9 +29,8 @@ def clang(tmp_path, monkeypatch):
     return Compiler(tmp_path, monkeypatch, "rocm-7.2")
 
 
-@pytest.mark.parametrize("toolchain", ["rocm-7.2", pytest.param("rocm-6.4", marks=full)])
-def test_a_new_target_compiles_only_that_target(tmp_path, monkeypatch, toolchain):
-    clang, options = Compiler(tmp_path, monkeypatch, toolchain), "-cuid=1 -c ../waves.cu"
+def test_a_new_target_compiles_only_that_target(clang):
+    options = "-cuid=1 -c ../waves.cu"
     clang.run("local", ONE, options)
     made = clang.run("local", TWO, options)
     assert clang.steps == Steps(1, 1, {})

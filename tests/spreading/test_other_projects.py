@@ -1,0 +1,35 @@
+"""A project with a build of its own, whose compilers are started as PyTorch starts them."""
+
+import pytest
+
+from manygpu.builder.fetching import source
+from support.other_projects import Published, build, scripted
+from support.spread_projects import Steps
+
+pytestmark = [pytest.mark.toolchain, pytest.mark.full]
+
+NVCC = """\
+nvcc --generate-dependencies-with-compile --dependency-output "$PWD/kernel.o.d" \\
+  -c "$PWD/kernel.cu" -o "$PWD/kernel.o" --compiler-options "'-fPIC'" -std=c++17 --threads 4
+grep -q kernel.cu kernel.o.d
+g++ -shared kernel.o -lcudart_static -o out/libmade.so
+"""
+HIPCC = """\
+hipcc -c "$PWD/kernel.cu" -o "$PWD/kernel.o" -fPIC -fno-gpu-rdc -std=c++17
+hipcc -shared kernel.o -o out/libmade.so
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "target", "steps"), [(NVCC, "9.0", 2), (HIPCC, "gfx942", 1)], ids=["nvcc", "hipcc"]
+)
+def test_the_wheel_is_the_same_with_sccache(tmp_path, monkeypatch, script, target, steps):
+    monkeypatch.setattr(source, "cache_dir", lambda: tmp_path / "cache")
+    monkeypatch.setenv("CCACHE_RECACHE", "1")
+    project, wheels = scripted(tmp_path / "made", script), []
+    for setting in ("off", "local"):
+        monkeypatch.setenv("MANYGPU_SCCACHE", setting)
+        output = build(project, tmp_path / setting, "--targets", target, "--engine=local")
+        wheels.append(Published.among(tmp_path / setting).path.read_bytes())
+    assert Steps.of(output) == Steps(0, steps, {})
+    assert wheels[0] == wheels[1]
