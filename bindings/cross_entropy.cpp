@@ -1,5 +1,7 @@
 #include "kernels/cross_entropy/interface.h"
 
+#include <algorithm>
+
 #include "device/number.h"
 #include "module.h"
 
@@ -22,6 +24,8 @@ void read_numbers(const Options& options, ManygpuCrossEntropy& job) {
   if (!options.softcap.is_none()) {
     job.softcap = finite_float("softcap", options.softcap);
     if (job.softcap <= 0) refuse_value("softcap", options.softcap, "positive, or None");
+    // A GPU flushes the reciprocal of a larger cap to 0, which would make every logit 0.
+    job.softcap = std::min(job.softcap, 0x1p125f);
   }
   job.logit_scale =
       options.logit_scale.is_none() ? 1 : finite_float("logit_scale", options.logit_scale);

@@ -162,6 +162,7 @@ def _options() -> dict[str, Options]:
         "all-smoothing": {"label_smoothing": 1.0},
         "softcap": {"softcap": 2.5},
         "loose-softcap": {"softcap": 1e6},
+        "largest-softcap": {"softcap": 3.4e38},
         "scale": {"logit_scale": 0.0625},
         "negative-scale": {"logit_scale": -1.5},
         "n_items": {"n_items": 17, "z_loss": 1e-2, "weight": weight},
