@@ -22,7 +22,7 @@ _SHAPES = ((4096, 4096), (14336, 4096), (4096, 14336), (28672, 8192))
 _SMALL_SHAPES = ((4864, 896), (896, 4864), (1024, 4096), (576, 576))
 _FEW_TOKENS = (1, 4, 16, 32, 64)
 _MANY_TOKENS = (128, 256, 512, 2048)
-_COMPUTE_BOUND_TOKENS = 512  # from here on the cache hardly matters, and two copies do
+_COMPUTE_BOUND_TOKENS = 512  # from here on a longer graph would hit the power limit
 _MOST_COPIES = 96  # a tiny weight may stay in the cache
 _BLOCK_SIZE = 64
 _FORMATS: dict[str, dict[str, Any]] = {
@@ -84,9 +84,8 @@ def _layers(weights: list[Weight4bit]) -> dict[str, list[Layer]]:
 
 def _time(layers: list[Layer], x: torch.Tensor) -> float:
     time.sleep(REST_SECONDS if len(x) >= _MANY_TOKENS[0] else 0)
-    if len(x) >= _COMPUTE_BOUND_TOKENS:
-        return time_graph([partial(layer, x) for layer in layers[:2]], launches=2)
-    return time_graph([partial(layer, x) for layer in layers], launches=12)
+    launches = 2 if len(x) >= _COMPUTE_BOUND_TOKENS else 12
+    return time_graph([partial(layer, x) for layer in layers], launches)
 
 
 def _errors(case: str, q: Weight4bit) -> Result:
@@ -103,7 +102,7 @@ def _errors(case: str, q: Weight4bit) -> Result:
 
 def _host_cost(rows: int, depth: int, nested: bool) -> Iterator[Result]:
     layers = _layers([quantize_4bit(_random(rows, depth), nested=nested)])
-    for tokens in (1, 16):
+    for tokens in (1, 16, 64):
         x = _random(tokens, depth)
         ours, *theirs = time_host([partial(each[0], x) for each in layers.values()])
         figures = against_peers(ours, dict(zip(["bnb"], theirs, strict=False)))
