@@ -40,6 +40,19 @@ def test_segments_that_a_repair_tool_broke(audit):
     assert "demo/tool cannot be loaded" in only_problem(audit({"demo/tool": broken}))
 
 
+@pytest.mark.parametrize(
+    ("address", "alignment", "fits"),
+    [(0x10000, 0x10000, True), (0, 0x200000, True), (0x1000, 0x10000, False), (0, 0x4000, False)],
+)
+def test_a_library_for_arm_must_suit_large_pages(audit, address, alignment, fits):
+    x86 = with_segments(
+        library(), (LOAD, 5, 0, address, 64), (STACK, 6, 0, 0, 0), alignment=alignment
+    )
+    assert not audit({"a.so": x86}).problems
+    problems = audit({"a.so": for_arm(x86)}, "demo-1.0-py3-none-manylinux_2_28_aarch64").problems
+    assert ["max-page-size=65536" in each for each in problems] == ([] if fits else [True])
+
+
 def test_an_executable_stack(audit):
     assert not audit({"a.so": with_segments(PLAIN, (STACK, 6, 0, 0, 0))}).problems
     assert "glibc 2.41" in only_problem(audit({"a.so": with_segments(PLAIN, (STACK, 7, 0, 0, 0))}))

@@ -18,9 +18,9 @@ def for_arm(elf):
     return elf[:18] + struct.pack("<H", 183) + elf[20:]
 
 
-def with_segments(elf, *segments):
+def with_segments(elf, *segments, alignment=0):
     """Each is (type, flags, offset, address, size)."""
-    rows = (struct.pack("<IIQQ8xQQ8x", *each, each[-1]) for each in segments)
+    rows = (struct.pack("<IIQQ8xQQQ", *each, each[-1], alignment) for each in segments)
     data = bytearray(elf + b"".join(rows))
     struct.pack_into("<Q", data, 32, len(elf))
     struct.pack_into("<HH", data, 54, 56, len(segments))

@@ -31,7 +31,7 @@ PROCESSORS = {21: "ppc64le", 62: "x86_64", 183: "aarch64", 243: "riscv64", 258: 
 _HEADER = Struct("<8xB7xHHI16xQI6xHHH")
 _SECTION = Struct("<II16xQQI20x")
 _SEGMENT_TABLE = Struct("<32xQ14xHH")
-_SEGMENT = Struct("<IIQQ8xQQ8x")
+_SEGMENT = Struct("<IIQQ8xQQQ")
 _SYMBOL = Struct("<IBBH16x")
 _EXTENDED_INDEX = 0xFFFF
 
@@ -53,6 +53,7 @@ class Segment(NamedTuple):
     address: int
     file_size: int
     memory_size: int
+    alignment: int
 
 
 class Strings:

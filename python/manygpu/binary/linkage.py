@@ -22,6 +22,7 @@ class Linkage:
     kind: Literal["library", "program"] | None = None  # None for what is never loaded
     processor: str | None = None  # "x86_64", "aarch64"
     needs_executable_stack: bool = False
+    needs_small_pages: bool = False
     damage: tuple[str, ...] = ()  # why the loader would refuse it, or crash on it
 
 
@@ -43,5 +44,6 @@ def read_linkage(elf: Elf) -> Linkage:
         kind="program" if is_program else "library",
         processor=elf.processor,
         needs_executable_stack=segments.needs_executable_stack(elf),
+        needs_small_pages=segments.needs_small_pages(elf),
         damage=tuple(segments.segment_faults(elf)),
     )

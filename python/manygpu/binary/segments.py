@@ -9,6 +9,7 @@ LOAD, DYNAMIC, INTERPRETER = 1, 2, 3
 _STACK = 0x6474E551
 _EXECUTABLE = 1
 _PAGE = 4096  # the smallest that Linux uses
+_LARGEST_ARM_PAGE = 65536
 
 # From this release, dlopen fails for a library that asks for an executable stack.
 GLIBC_REFUSING_EXECUTABLE_STACK = (2, 41)
@@ -20,6 +21,15 @@ def needs_executable_stack(elf: Elf) -> bool:
     if stack:
         return bool(stack[-1].flags & _EXECUTABLE)
     return bool(elf.segments) and elf.processor == "x86_64"
+
+
+def needs_small_pages(elf: Elf) -> bool:
+    """Linux on Arm may have pages of 64 KiB, as on a GH200. qemu has those of its own host."""
+    return elf.processor == "aarch64" and any(
+        _shift(each) % _LARGEST_ARM_PAGE or each.alignment % _LARGEST_ARM_PAGE
+        for each in elf.segments
+        if each.type == LOAD
+    )
 
 
 def segment_faults(elf: Elf) -> Iterator[str]:

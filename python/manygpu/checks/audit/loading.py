@@ -38,6 +38,11 @@ def mapping_problems(file: HostFile) -> Iterator[str]:
             f"{file.path} cannot be loaded: {fault}; a tool that rewrote it, such as patchelf or "
             "strip, may have broken it, so repair the wheel with a newer one"
         )
+    if file.linkage.needs_small_pages and not file.linkage.damage:
+        yield (
+            f"{file.path} cannot be loaded where memory pages have 64 KiB, as on many GH200 and "
+            "GB200 machines; link it with -z max-page-size=65536"
+        )
     if file.linkage.kind == "library" and file.linkage.needs_executable_stack:
         yield (
             f"{file.path} asks for an executable stack, which glibc 2.41 and later refuse; "
