@@ -85,6 +85,8 @@ def smoke(session: nox.Session, target: str) -> None:
     parser.add_argument("--hardware", action="store_true")
     parser.add_argument("--release", action="store_true", help="the wheel in dist/release/")
     options = parser.parse_args(session.posargs)
+    if environments.IS_ARM and target != "cpu" and Target.parse(target).vendor == "amd":
+        session.skip("ROCm has no aarch64 runtime")
     report = _report_of_a_wheel(session, release=options.release)
     arguments: list[str | Path] = ["-m", "manygpu", "smoke", "--record", report]
     arguments += [] if target == "cpu" else ["--target", target]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -17,8 +18,9 @@ from manygpu.errors import CannotRunError
 from tools import bootstrap
 
 ROOT = Path(__file__).resolve().parents[1]
-REPORT = ROOT / "dist" / "report.json"
-RELEASE_REPORT = ROOT / "dist" / "release" / "report.json"
+IS_ARM = platform.machine() == "aarch64"
+REPORT = ROOT / "dist" / ("report-aarch64.json" if IS_ARM else "report.json")
+RELEASE_REPORT = ROOT / "dist" / "release" / REPORT.name
 # The Python that the user started, whose wheel and whose frameworks they want.
 CALLER = Path(os.environ.get(bootstrap.CALLER_VARIABLE) or sys.executable)
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from support import made_up
 from support.projects import CHECKOUT
 
 pytestmark = pytest.mark.toolchain
@@ -43,3 +44,15 @@ def test_a_vendors_session_refuses_other_targets(checkout, targets, message):
     assert status == 1
     assert message in output
     assert "Traceback" not in output
+
+
+def test_an_arm_machine_smokes_its_own_wheel_and_no_amd_target(checkout, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import platform\nplatform.machine = lambda: 'aarch64'\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    made_up.write(checkout / "dist/report-aarch64.json", b"no report")
+    status, output = nox(checkout, "-s", "smoke(gfx942)", "smoke(sm_80)")
+    assert status == 1
+    assert "skipped: ROCm has no aarch64 runtime" in output
+    assert "report-aarch64.json" in output

@@ -1,6 +1,9 @@
 """What `manygpu init` writes, and what it leaves alone. Nothing here compiles."""
 
+import runpy
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -153,3 +156,31 @@ def test_the_project_asks_for_the_manygpu_that_wrote_it(record, ending):
     requirement = requirement_for(record)
     assert requirement == f"manygpu[build]{ending}"
     assert Requirement(requirement).name == "manygpu"
+
+
+@pytest.mark.parametrize(
+    ("machine", "report"),
+    [("x86_64", "dist/report.json"), ("aarch64", "dist/report-aarch64.json")],
+)
+def test_its_smoke_session_records_in_this_processors_report(
+    tmp_path, monkeypatch, machine, report
+):
+    assert manygpu("init", tmp_path / "demo").status == 0
+    monkeypatch.chdir(tmp_path / "demo")
+    nox = Mock()
+    nox.session = lambda function=None, **_: function or (lambda each: each)
+    nox.project.load_toml.return_value = {
+        "build-system": {"requires": ["manygpu"]},
+        "project": {"name": "demo", "version": "1"},
+    }
+    monkeypatch.setitem(sys.modules, "nox", nox)
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    smoke, session = runpy.run_path("noxfile.py")["smoke"], Mock(posargs=[])
+    session.error.side_effect = LookupError
+    with pytest.raises(LookupError):
+        smoke(session)
+    assert ("--archs aarch64" in session.error.call_args.args[0]) == (machine == "aarch64")
+    Path("dist").mkdir()
+    Path(report).touch()
+    smoke(session)
+    session.run.assert_called_once_with("manygpu", "smoke", "--record", report)

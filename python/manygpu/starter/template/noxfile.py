@@ -1,5 +1,6 @@
 """The project's jobs: `nox -s build`, and `nox -s smoke` on a machine with a GPU."""
 
+import platform
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,14 +22,17 @@ def build(session: nox.Session) -> None:
 @nox.session
 def smoke(session: nox.Session) -> None:
     """Run the wheel in dist/ on this machine's GPUs, and add the evidence to its report."""
-    if not Path("dist/report.json").exists():
-        session.error("dist/ has no wheel of the whole matrix; run `nox -s build` first")
+    report, build = "dist/report.json", "`nox -s build`"
+    if platform.machine() == "aarch64":
+        report, build = "dist/report-aarch64.json", "`nox -s build -- --archs aarch64` on x86-64"
+    if not Path(report).exists():
+        session.error(f"dist/ has no wheel of the whole matrix; run {build} first")
     install_manygpu(session)
     # With `==`, pip would prefer a partial wheel, such as 0.1.0+rocm.
     wheel = "{name}==={version}".format(**PYPROJECT["project"])
     session.install("--find-links=dist", "--no-index", "--no-deps", wheel)
     session.install(wheel)  # its dependencies
-    session.run("manygpu", "smoke", "--record", "dist/report.json", *session.posargs)
+    session.run("manygpu", "smoke", "--record", report, *session.posargs)
 
 
 def install_manygpu(session: nox.Session) -> None:
