@@ -38,7 +38,8 @@ def _install(wheel: Path) -> None:
     tags = re.findall(r"^Tag: (\S+)", about, re.MULTILINE)
     if tags and not set(tags) & set(map(str, sys_tags())):
         raise CannotRunError(
-            f"{wheel.name} is for {tags[0]}, and the image has CPython 3.12; use a wheel for that"
+            f"{wheel.name} is for {tags[0]}, and the image has CPython 3.12 on x86-64; "
+            "use a wheel for that"
         )
     os.environ["PYTHONPATH"] = str(_SITE)
 
