@@ -85,15 +85,49 @@ def test_a_link_whose_objects_are_in_a_file_of_options_gets_our_flags(tmp_path, 
     assert words("g++", "-shared @objects", first_link_flags=["OLD"]) == "OLD -shared a.o"
 
 
-def names(line, folder="/work", version="13.4"):
-    return repeatable_names(shlex.split(line), {"folder": folder, "version": version})
+@pytest.fixture
+def names(tmp_path):
+    def options(line, folder="/work", version="13.4", build="first"):
+        (tmp_path / build).mkdir(exist_ok=True)
+        settings = {"folder": folder, "version": version, "state": tmp_path / build}
+        return repeatable_names(shlex.split(line), settings)
+
+    return options
 
 
-def test_nvccs_names_depend_on_the_source_and_the_object_but_not_on_the_jobs_folder():
+def test_nvccs_names_depend_on_the_source_and_the_object_but_not_on_the_jobs_folder(names):
     seed, place = names("-c /work/a.cu -o /work/a.o")
     assert (seed.partition("=")[0], place) == ("--frandom-seed", "--objdir-as-tempdir")
-    assert seed in names("-c /other/a.cu -o /other/a.o -O3", folder="/other")
+    assert seed in names("-c /other/a.cu -o /other/a.o -O3", folder="/other", build="second")
     assert seed not in names("-c /work/b.cu -o /work/a.o") + names("-c /work/a.cu -o /work/b.o")
+
+
+def test_two_objects_of_one_source_never_share_a_seed(names, tmp_path, monkeypatch):
+    line = "-dc /work/a.cu -o a.o"
+    seeds = [names(f"{line} {more}")[0] for more in ("", "-DN=1", "-DN=2", "-I other")]
+    assert names(line)[0] == seeds[0]
+    monkeypatch.chdir(tmp_path)
+    assert len({*seeds, names(line)[0]}) == 5
+    assert names(line, build="in another random folder")[0] == seeds[0]
+    assert names(f"{line} -DN=2", build="in another order")[0] == seeds[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_beside"),
+    [
+        ("", True),
+        ("-o 'größe 1/a=b.o'", True),
+        ("--output-file=b.o", True),
+        ("--output-file=/dev/null", False),
+        ("-o 64,64.o", False),
+        ("-o 64,64/a.o", False),
+        (f"-o {'a' * 250}.o", False),
+        ("-odir first -o a.o", False),
+        ("--output-directory=first", False),
+    ],
+)
+def test_nvcc_keeps_its_files_beside_the_object_only_where_that_works(names, options, is_beside):
+    assert ("--objdir-as-tempdir" in names(f"-c a.cu {options}")) == is_beside
 
 
 @pytest.mark.parametrize(
@@ -104,5 +138,5 @@ def test_nvccs_names_depend_on_the_source_and_the_object_but_not_on_the_jobs_fol
         ("-c a.cu -o /dev/null", "12.8"),
     ],
 )
-def test_nvcc_gets_no_option_for_its_names_that_it_cannot_obey(line, version):
+def test_nvcc_gets_no_option_for_its_names_that_it_cannot_obey(names, line, version):
     assert names(line, version=version) == []

@@ -52,9 +52,10 @@ def test_options_give_the_same_bytes(clang, tmp_path, options, steps):
 
 
 @full
-def test_a_file_that_the_assembler_reads_is_never_out_of_date(clang, tmp_path):
-    text = f'__global__ void k() {{ asm(".include \\"{tmp_path}/more.s\\""); }}\n'
-    (tmp_path / "waves.cu").write_text(text)
+@pytest.mark.parametrize("text", [r'".include \"{}\""', 'R"(.include "{}")"'])
+def test_a_file_that_the_assembler_reads_is_never_out_of_date(clang, tmp_path, text):
+    text = text.format(tmp_path / "more.s")
+    (tmp_path / "waves.cu").write_text(f"__global__ void k() {{ asm({text}); }}\n")
     made = []
     for instruction in ("s_nop 1", "s_nop 2"):
         (tmp_path / "more.s").write_text(instruction + "\n")

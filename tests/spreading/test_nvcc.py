@@ -1,10 +1,13 @@
 """nvcc with sccache and no workers, against nvcc alone."""
 
+import os
 import socket
 
 import pytest
 
 from manygpu.builder.commands import StepFailedError
+from manygpu.builder.spreading.inside import slots
+from manygpu.builder.spreading.inside.nvcc import start
 from support.spread_projects import Compiler, Steps
 
 pytestmark = pytest.mark.toolchain
@@ -53,6 +56,15 @@ def test_options_give_the_same_bytes(tmp_path, monkeypatch, options, steps):
     assert nvcc.steps == Steps(0, steps, {})
 
 
+@pytest.mark.parametrize(("mode", "threads"), [("-c", ["--threads=2"]), ("-shared", [])])
+def test_targets_run_at_once_except_in_a_link(monkeypatch, mode, threads):
+    started = []
+    monkeypatch.setattr(os, "environ", {slots.FOLDER: "/steps"})
+    monkeypatch.setattr(os, "execv", lambda _, argv: started.extend(argv))
+    start("nvcc", ["-ccbin=g++", "-gencode=first", "-gencode=second", mode, "a.cu"])
+    assert started[started.index("a.cu") + 1 :] == threads
+
+
 @full
 @pytest.mark.parametrize("name", ["with space", "größe"])
 def test_line_information_has_the_real_folder(tmp_path, monkeypatch, name):
@@ -80,12 +92,17 @@ def test_a_warning_comes_from_the_cache_too_and_an_error_is_the_usual_one(tmp_pa
 
 
 @full
-def test_a_scheduler_that_does_not_answer_costs_only_time(tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_frozen", [False, True], ids=["absent", "frozen"])
+def test_a_scheduler_that_does_not_answer_costs_only_time(tmp_path, monkeypatch, is_frozen):
     nvcc = Compiler(tmp_path, monkeypatch)
     monkeypatch.setenv("MANYGPU_SCCACHE_TOKEN", "made-up")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        made = nvcc.run(f"http://127.0.0.1:{closed.getsockname()[1]}", [80])
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr("manygpu.builder.spreading.sccache._ANSWER_SECONDS", 5)
+    with socket.socket() as scheduler:
+        scheduler.bind(("127.0.0.1", 0))
+        if is_frozen:
+            scheduler.listen()
+        made = nvcc.run(f"http://127.0.0.1:{scheduler.getsockname()[1]}", [80])
     assert "the scheduler does not answer, so check MANYGPU_SCCACHE" in "".join(nvcc.said)
     assert nvcc.steps == Steps(0, 2, {})
     assert made == nvcc.run("off", [80])

@@ -131,7 +131,6 @@ class _WithSccache(Environment):
             return 0
         if (found := sccache.workers()) is None:
             self._say(f"the scheduler does not answer, so check {SCCACHE_SETTING}; compiling here")
-            sccache.asks_workers = False  # or each step would wait for it again
             return 0
         servers, cores = found
         self._say(f"the scheduler has {count(servers, 'worker')} with {count(cores, 'core')}")

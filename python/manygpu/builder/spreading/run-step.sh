@@ -11,6 +11,8 @@ cd /manygpu-step
 tar -xf "$step" --no-same-owner
 mapfile -d '' words <command
 [[ ${words[0]} =~ ^(cicc|ptxas|clang)$ ]]
-env -i NVVMIR_LIBRARY_DIR=/compiler/libdevice "/compiler/bin/${words[0]}" "${words[@]:1}" \
+# sccache stops waiting after this time, and would leave a compiler that never ends running.
+timeout --signal=KILL 20m \
+  env -i NVVMIR_LIBRARY_DIR=/compiler/libdevice "/compiler/bin/${words[0]}" "${words[@]:1}" \
   <manygpu-in.stdin >manygpu-out.stdout 2>manygpu-out.stderr
 tar -cf "$result" manygpu-out.*

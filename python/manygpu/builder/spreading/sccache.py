@@ -6,6 +6,7 @@ it hashes and sends as it is, and puts archive.py's program in its place on a wo
 """
 
 import json
+import math
 import os
 import re
 import socket
@@ -42,13 +43,11 @@ class Sccache:
     program: Path
     folder: Path  # no build sees it
     variables: dict[str, str]  # they go to the workers too
-    asks_workers: bool = True
     failures: list[str] = field(default_factory=list)
 
     def look_for(self, job: Path) -> bool:
         """Whether the cache or a worker has put RESULT beside the STEP in this folder."""
-        compiler = self.folder / (_ASKING if self.asks_workers else _STORING)
-        done = self._call(compiler, STEP, "-o", RESULT, cwd=job)
+        done = self._call(self.folder / _ASKING, STEP, "-o", RESULT, cwd=job)
         if re.search(r"\b401\b", done.stderr):
             self.failures.append(f"the scheduler refused {TOKEN_SETTING}")
         elif done.returncode and done.stderr.startswith("sccache: Job failed"):
@@ -112,8 +111,24 @@ def short_name(folder: Path) -> Iterator[Path]:
 def running_sccache(
     settings: Settings, toolchain: Component, cache: Path, progress: Progress
 ) -> Iterator[Sccache]:
+    """Without the scheduler if that does not answer, or each step would wait for it again."""
     program = unpacked(component_named("sccache"), progress) / "bin/sccache"
-    archive = worker_archive(toolchain, progress) if settings.scheduler else None
+    if settings.scheduler:
+        archive = worker_archive(toolchain, progress)
+        with _server(program, settings, toolchain, cache, archive) as sccache:
+            if sccache and sccache.workers():
+                yield sccache
+                return
+    with _server(program, settings, toolchain, cache, None) as sccache:
+        assert sccache
+        yield sccache
+
+
+@contextmanager
+def _server(
+    program: Path, settings: Settings, toolchain: Component, cache: Path, archive: Path | None
+) -> Iterator[Sccache | None]:
+    """With an archive, it first waits for the scheduler. None if that takes too long."""
     with (
         TemporaryDirectory(prefix="manygpu-sccache-", ignore_cleanup_errors=True) as name,
         short_name(folder := Path(name).resolve()) as short,
@@ -146,12 +161,13 @@ def running_sccache(
         with supervised(
             [*LIFELINE, program], env=for_server, output=log, pass_fds=[configuration.fileno()]
         ) as server:
-            while not _is_listening(short / "socket"):
+            deadline = time.monotonic() + (_ANSWER_SECONDS if archive else math.inf)
+            while not (is_up := _is_listening(short / "socket")) and time.monotonic() < deadline:
                 if server.poll() is not None:
                     said = one_line((folder / "log").read_text(errors="replace").strip(), 300)
                     raise CannotRunError(f"sccache did not start ({said})")
                 time.sleep(0.02)
-            yield Sccache(program, folder, variables)
+            yield Sccache(program, folder, variables) if is_up else None
 
 
 def _configuration(settings: Settings, folder: Path, archive: Path) -> str:

@@ -13,6 +13,7 @@ import shlex
 import sys
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,10 @@ _NVCC_LTO_OPTIONS = {"-dlto", "--dlink-time-opt"}  # nvcc refuses them beside ma
 _NVCC_SINGLE_TARGET_MODES = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir"}
 _NVCC_PLACE_OPTIONS = {
     *("--objdir-as-tempdir", "-objtemp", "--keep", "-keep", "--save-temps", "-save-temps"),
+    *("--output-directory", "-odir"),  # nvcc would put its own files in the working folder
 }
+# nvcc names its own files after the object, and splits those names at commas.
+_PLAIN_OBJECT = re.compile(r"([\w .+=@/-]*/)?[\w .+=@-]{1,200}\.o")
 _OLDEST_WITH_SEED = (12, 9)
 _CLANG_TARGET_OPTIONS = {"--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"}
 _PASSED_ON = ("-Xcompiler", "--compiler-options", "-Xptxas", "-Xlinker", "-Xnvlink", "-Xfatbin")
@@ -159,17 +163,36 @@ def command(role: str, words: list[str], settings: dict[str, Any]) -> list[str]:
 def repeatable_names(words: list[str], settings: dict[str, Any]) -> list[str]:
     """Without these options, nvcc puts its process id into the names of symbols."""
     sources = [word for word in words if word.endswith((".cu", *_CXX_SUFFIXES))]
-    output = next((b for a, b in pairwise(words) if a in ("-o", "--output-file")), "")
+    if len(sources) != 1:  # two sources would get one seed, and could then get one name
+        return []
+    parts = [part for word in words for part in (word.split("=", 1) if word[:1] == "-" else [word])]
+    usual = f"{Path(sources[0]).stem}.o"
+    output = next((b for a, b in pairwise(parts) if a in ("-o", "--output-file")), usual)
     options = []
-    # Two sources would get one seed, and could then get one name.
     has_seed = any("-frandom-seed" in word for word in words)
-    has_option = tuple(map(int, settings["version"].split("."))) >= _OLDEST_WITH_SEED
-    if len(sources) == 1 and has_option and not has_seed:
-        place = f"{sources[0]} {output}".replace(settings["folder"], "")
-        options.append(f"--frandom-seed=0x{hashlib.sha256(os.fsencode(place)).hexdigest()[:8]}")
-    if len(sources) == 1 and output.endswith(".o") and _NVCC_PLACE_OPTIONS.isdisjoint(words):
+    if tuple(map(int, settings["version"].split("."))) >= _OLDEST_WITH_SEED and not has_seed:
+        options.append(f"--frandom-seed=0x{_seed(sources[0], output, words, settings)}")
+    if _PLAIN_OBJECT.fullmatch(output) and _NVCC_PLACE_OPTIONS.isdisjoint(parts):
         options.append("--objdir-as-tempdir")
     return options
+
+
+def _seed(source: str, output: str, words: list[str], settings: dict[str, Any]) -> str:
+    """Two objects of one source must have different seeds, or they cannot be linked with -rdc.
+
+    The working folder counts only when nothing else differs, as many builds choose it at random.
+    """
+
+    def hashed(*parts: str) -> str:
+        text = "\0".join(parts).replace(settings["folder"], "")
+        return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
+
+    plain = hashed(source, output, *(word for word in words if word.startswith("-D")))
+    exact = hashed(str(Path.cwd()), *without(words, _NVCC_TARGET_OPTIONS))
+    owner = Path(settings["state"], f"seed-{plain}")
+    with suppress(FileExistsError):
+        owner.symlink_to(exact)
+    return plain if owner.readlink().name == exact else exact
 
 
 def wait_for_a_slot(folder: str, count: int) -> None:

@@ -31,7 +31,8 @@ _TEXT_OPTIONS = ("-D", "-U", "-main-file-name")
 _STAYS_HERE = re.compile(r"-debug-info-kind=|-f(coverage-mapping|time-trace)|-.*-file$")
 # What pasting leaves to be read later, and a condition that counts.
 _NOT_PASTED = re.compile(
-    rb'\.incbin|\.include\s*\\"|^\s*#\s*(embed\b|(el)?if\b.*__COUNTER__\s*[-+=<>!])', re.MULTILINE
+    rb'(?i:\.incbin|\.include\s*["\\])|^\s*#\s*(embed\b|(el)?if\b.*__COUNTER__\s*[-+=<>!])',
+    re.MULTILINE,
 )
 
 

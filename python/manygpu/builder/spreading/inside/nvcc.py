@@ -37,6 +37,17 @@ _LABEL_OPTIONS = ("--orig_src_file_name", "--orig_src_path_name")
 # With these a run reads the source itself, writes what it would read, or records its files' names.
 _STAYS_HERE = {"-g", "--device-debug", "-show-src", "--gen_module_id_file"}
 _TARGET_OPTIONS = ("-gencode", "--generate-code")
+# In a link, every target's nvlink writes the same file, so those must not run at once.
+_WITHOUT_LINKING = {
+    "-c",
+    "--compile",
+    "-dc",
+    "--device-c",
+    "-dw",
+    "--device-w",
+    "-fatbin",
+    "--fatbin",
+}
 _PLAIN_PATH = re.compile(r"[ !#-\[\]-~]*")  # a C string holds it with no escapes
 
 
@@ -49,7 +60,8 @@ def start(compiler: str, words: list[str]) -> None:
     os.environ[_HOST_COMPILER] = words[place].partition("=")[2] or words.pop(place + 1)
     os.environ[NVCC_FOLDER] = str(Path(compiler).parent)
     words[place] = f"-ccbin={folder}/g++"
-    if not any(re.match(r"--threads|-t(=|\d|$)", word) for word in words):
+    has_threads = any(re.match(r"--threads|-t(=|\d|$)", word) for word in words)
+    if not (has_threads or _WITHOUT_LINKING.isdisjoint(words)):
         words.append(f"--threads={sum(word.startswith(_TARGET_OPTIONS) for word in words) or 1}")
     os.execv(f"{folder}/{NVCC}", [f"{folder}/{NVCC}", *words])
 
