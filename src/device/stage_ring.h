@@ -29,6 +29,17 @@ struct RingBarriers {
     TransferBarrier::publish();
   }
 
+  // The same by one thread, which takes a fraction of the time: lanes would take turns, each with
+  // a fence of its own.
+  MANYGPU_DEVICE void init_alone(int reading_warps) {
+#pragma unroll
+    for (int stage = 0; stage < kMostStages; ++stage) {
+      filled[stage].init(1);
+      emptied[stage].init(reading_warps);
+    }
+    TransferBarrier::publish();
+  }
+
   // Waits until the stage is free, and returns the barrier that its copies must name. The first
   // lap passes at once: a new barrier counts as having ended a phase of parity 1.
   MANYGPU_DEVICE TransferBarrier& begin_filling(RingPosition at, uint32_t bytes) {

@@ -24,18 +24,22 @@ Encoder find_encoder() {
 
 CUresult encode(void* map, const BoxedMatrix& matrix) {
   static const Encoder encoder = find_encoder();
-  const cuuint32_t line = 128 / matrix.element_bytes, rank = matrix.boxes ? 3 : 2;
+  const cuuint32_t line = matrix.line_bytes / matrix.element_bytes, rank = matrix.boxes ? 3 : 2;
   const cuuint64_t columns = matrix.columns;
   const cuuint64_t extents[] = {matrix.boxes ? line : columns, cuuint64_t(matrix.rows),
                                 columns / line};
-  const cuuint64_t strides[] = {cuuint64_t(matrix.row_bytes), 128};
+  const cuuint64_t strides[] = {cuuint64_t(matrix.row_bytes), cuuint64_t(matrix.line_bytes)};
   const cuuint32_t box[] = {line, cuuint32_t(matrix.box_rows), cuuint32_t(matrix.boxes)};
   const cuuint32_t steps[] = {1, 1, 1};
   const auto type =
       matrix.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_INT32;
+  const auto swizzle =
+      matrix.line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE;
+  const auto promotion = matrix.fetched_bytes == 256   ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                         : matrix.fetched_bytes == 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+                                                       : CU_TENSOR_MAP_L2_PROMOTION_L2_64B;
   return encoder(static_cast<CUtensorMap*>(map), type, rank, const_cast<void*>(matrix.data),
-                 extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                 CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                 extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 

@@ -11,8 +11,10 @@ struct BoxedMatrix {
   int64_t rows;
   int64_t columns;
   int64_t row_bytes;
-  int box_rows;   // each of 128 bytes
-  int boxes = 0;  // side by side, for `load_boxes`; the rows must then be whole lines
+  int box_rows;             // each a line
+  int boxes = 0;            // side by side, for `load_boxes`; the rows must then be whole lines
+  int line_bytes = 128;     // shorter lines are not swizzled
+  int fetched_bytes = 256;  // that L2 brings from memory at once: 64, 128 or 256
 };
 
 // Fills in a TensorMap of device/tensor_map.h, for the current device.

@@ -20,9 +20,8 @@ Variant variant_for(const Queue& queue, const Linear& job) {
   if (!is_in_packets(job)) return run_elements;
   if (job.type == MANYGPU_FLOAT32 || !queue.knob("matrix_cores", 1)) return run_rows;
 #if MANYGPU_BUILT_WGMMA
-  const bool has_tma = supports_tma(device, job), is_many = job.m > (has_tma ? 48 : 32);
-  if (queue.knob("wgmma", is_many) && supports_wgmma(device, job)) return run_wgmma;
-  if (has_tma) return run_tma;
+  if (queue.knob("wgmma", job.m > 32) && supports_wgmma(device, job)) return run_wgmma;
+  if (supports_tma(device, job)) return run_tma;
 #endif
 #if MANYGPU_BUILT_MMA
   if (supports_mma(device, job)) return run_mma;

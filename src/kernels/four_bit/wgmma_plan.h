@@ -1,96 +1,109 @@
-// How Hopper's kernel for many tokens cuts up a product and its shared memory.
+// Picks the tiles of Hopper's kernel for many tokens: the cheapest by a small model of its time.
 #pragma once
 
 #include <cmath>
 
-#include "device/stage_ring.h"
-#include "device/tensor_map.h"
-#include "device/wgmma.h"
-#include "kernels/four_bit/mma_layout.h"
+#include "kernels/four_bit/wgmma_layout.h"
 
 namespace manygpu::four_bit {
 
-inline constexpr int kStepDepth = kBoxLineBytes / 2;  // a line of x; one scale serves a row of it
-inline constexpr int kBoxSteps = 4;                   // a line of the weight
-inline constexpr int kWeightDepth = kBoxSteps * kStepDepth;
-inline constexpr int kStepSlices = kBoxLineBytes / kWgmmaDepth,
-                     kBoxSlices = kBoxSteps * kStepSlices;
-inline constexpr int kMostWeightStages = 4, kMostXStages = 8;
-inline constexpr int kTileTokenCounts[] = {16, 32, 64, 96, 128, 192, 256};
+inline constexpr int kEvenShares = 0;  // in place of a count of splits
 
-// Each warpgroup takes 64 rows. More tokens leave registers for fewer of them.
-MANYGPU_ANYWHERE constexpr int most_groups_for(int tokens) {
-  return tokens <= 64 ? 4 : tokens <= 128 ? 3 : 2;
+inline WgmmaPlan tiles_of(const Linear& job, int kind, int groups) {
+  WgmmaPlan plan{.kind = kind, .tokens = kTileKinds[kind].tokens, .groups = groups};
+  plan.token_tiles = ceil_div<int>(job.m, plan.tokens);
+  plan.tiles = plan.token_tiles * ceil_div<int>(job.n, plan.rows());
+  plan.steps = job.k / kStepDepth;
+  return plan;
 }
 
-// The start of shared memory. The weight's stages follow it, and then those of x.
-struct alignas(kStageAlignment) WgmmaShared {
-  Packet table[256 * kTableEntryBytes / sizeof(Packet)];
-  float nested_map[MANYGPU_NESTED_CODES];
-  RingBarriers<kMostWeightStages> weights;
-  RingBarriers<kMostXStages> x;
-};
-
-struct WgmmaPlan {
-  int tokens, groups, splits;  // of a tile
-  int token_tiles, tiles;
-  int weight_stages, x_stages;
-
-  MANYGPU_ANYWHERE int rows() const { return groups * kWgmmaRows; }
-  MANYGPU_ANYWHERE int warps() const { return groups * kWarpgroupThreads / kLanes; }
-  MANYGPU_ANYWHERE int weight_bytes() const { return rows() * kBoxLineBytes; }
-  MANYGPU_ANYWHERE int x_bytes() const { return tokens * kBoxLineBytes; }
-  MANYGPU_ANYWHERE int x_at() const { return sizeof(WgmmaShared) + weight_stages * weight_bytes(); }
-  int shared_bytes() const { return x_at() + x_stages * x_bytes(); }
-
-  void count_tiles(const Linear& job) {
-    token_tiles = ceil_div<int64_t>(job.m, tokens);
-    tiles = token_tiles * splits * ceil_div<int64_t>(job.n, rows());
+// Cuts every tile into `splits` parts, or gives each multiprocessor the same count of steps.
+inline WgmmaPlan shared_out(WgmmaPlan plan, int units, int splits) {
+  const int boxes = ceil_div(plan.steps, +kBoxSteps);
+  if (splits == kEvenShares) {
+    // With a tile or more to each block, no tile has more than two parts.
+    plan.whole_tiles = std::max(plan.tiles / units - 1, 0) * units;
+    const int shared = (plan.tiles - plan.whole_tiles) * boxes;
+    const int quota = std::max(ceil_div(shared, units), ceil_div(boxes, +kMaxSplits));
+    plan.span = boxes * kBoxSteps;
+    plan.quota = quota * kBoxSteps;
+    plan.blocks = plan.whole_tiles ? units : ceil_div(shared, quota);
+    return plan;
   }
-};
+  const int quota = ceil_div(boxes, splits), parts = ceil_div(boxes, quota);
+  plan.whole_tiles = parts == 1 ? plan.tiles : 0;
+  plan.quota = quota * kBoxSteps;
+  plan.span = parts * plan.quota;
+  plan.blocks = parts == 1 ? std::min(plan.tiles, units) : plan.tiles * parts;
+  return plan;
+}
 
-// In microseconds. Fitted on an H100, to up to 4096 tokens on 576 x 576 to 28672 x 8192.
-inline float estimated_time(const Device& device, const Linear& job, const WgmmaPlan& plan) {
-  const float boxes = ceil_div<int>(job.k, kWeightDepth * plan.splits);
-  const float multiplying =
-      0.6f + 0.0007f * plan.tokens + plan.groups * (0.344f + 0.0019f * plan.tokens);
-  const float per_box = std::max(multiplying, 0.0077f * plan.tokens);  // the time to fetch x
-  const float storing = 0.0037f * plan.groups * plan.tokens;
-  const float rounds = ceil_div(plan.tiles, device.compute_units);
-  const float adding = plan.splits > 1 ? 1.7f + 2.4e-6f * plan.splits * job.m * job.n : 0;
-  return 2.75f + rounds * (boxes * per_box + storing) + adding;
+// In microseconds. From times on an H100, of 16 to 2048 tokens on 576 x 576 to 28672 x 8192.
+inline float time_per_box(const WgmmaPlan& plan) {
+  const float tokens = plan.tokens;
+  return 0.016f *
+         std::max(plan.groups * std::max(13 + 0.265f * tokens, 26.f) + 12, 45 + 0.2f * tokens);
+}
+
+inline float estimated_time(const Linear& job, const WgmmaPlan& plan) {
+  const float area = plan.groups * plan.tokens / 256.f;
+  const int boxes = ceil_div(plan.steps, +kBoxSteps);
+  float time = 2 + 0.3f * plan.groups +
+               ceil_div(plan.whole_tiles, plan.blocks) * (boxes * time_per_box(plan) + area);
+  if (plan.whole_tiles < plan.tiles) {
+    const bool uneven = plan.span % plan.quota != 0;
+    const int helpers =
+        std::max(ceil_div(plan.span, plan.quota) - 1 + (uneven && plan.quota < plan.span), 1);
+    time += plan.quota / kBoxSteps * time_per_box(plan) + 1.2f + area * (2 + uneven) +
+            helpers * (0.15f + 0.4f * area);
+    // Blocks at different columns need all of x at once, which must then fit in the cache.
+    if (uneven && job.m * job.k > 10e6) time *= 1.1f;
+  }
+  return time;
+}
+
+inline WgmmaPlan cheapest_plan(const Queue& queue, const Linear& job) {
+  const int units = queue.device().compute_units;
+  const int forced_tokens = queue.knob("tile_tokens", 0), forced_groups = queue.knob("groups", 0);
+  const int forced_splits = std::min<int>(queue.knob("splits", -1), kMaxSplits);
+  WgmmaPlan best = shared_out(tiles_of(job, 0, 1), units, 1);
+  float least = INFINITY;
+  for (int kind = 0; kind < std::ssize(kTileKinds); ++kind) {
+    const auto [tokens, most_groups] = kTileKinds[kind];
+    if (forced_tokens && tokens != forced_tokens) continue;
+    const bool is_second = kind > 0 && kTileKinds[kind - 1].tokens == tokens;
+    for (int groups = most_groups; groups >= (is_second ? most_groups : 1); --groups) {
+      if (forced_groups && groups != forced_groups) continue;
+      const WgmmaPlan tiles = tiles_of(job, kind, groups);
+      // Most are ruled out by the time that they would take if nothing were lost.
+      if (time_per_box(tiles) * tiles.tiles * tiles.steps >= (least - 2) * units * kBoxSteps)
+        continue;
+      const auto weigh = [&](int splits) {
+        const WgmmaPlan plan = shared_out(tiles, units, splits);
+        const float time = estimated_time(job, plan);
+        if (time < least) least = time, best = plan;
+      };
+      if (forced_splits >= 0) {
+        weigh(forced_splits);
+        continue;
+      }
+      weigh(1);
+      const int most_splits = std::min(units / tiles.tiles, +kMaxSplits);
+      for (int splits = most_splits; splits > 1; splits /= 2) weigh(splits);
+      if (most_splits < 4) weigh(kEvenShares);
+    }
+  }
+  return best;
 }
 
 inline WgmmaPlan plan_wgmma(const Queue& queue, const Linear& job) {
   const Device& device = queue.device();
-  const int forced_tokens = queue.knob("tile_tokens", 0), forced_groups = queue.knob("groups", 0);
-  WgmmaPlan best{.tokens = kTileTokenCounts[0], .groups = 1, .splits = 1};
-  float least = INFINITY;
-  for (const int tokens : kTileTokenCounts) {
-    if (forced_tokens && tokens != forced_tokens) continue;
-    const int most_groups = most_groups_for(tokens);
-    for (int groups = 1; groups <= most_groups; ++groups) {
-      if (forced_groups && groups != std::min(forced_groups, most_groups)) continue;
-      WgmmaPlan plan{.tokens = tokens, .groups = groups, .splits = 1};
-      plan.count_tiles(job);
-      const int boxes = ceil_div<int>(job.k, kWeightDepth);
-      for (const int splits : {1, std::min(device.compute_units / plan.tiles, +kMaxSplits)}) {
-        if (splits == 0) break;
-        plan.splits = ceil_div(boxes, ceil_div(boxes, splits));  // so that none is empty
-        plan.count_tiles(job);
-        const float time = estimated_time(device, job, plan);
-        if (time < least) least = time, best = plan;
-      }
-    }
-    if (tokens >= job.m) break;
-  }
-  best.splits = queue.knob("splits", best.splits);
-
+  WgmmaPlan best = cheapest_plan(queue, job);
   // Stages beyond what hides the latency only delay the first.
   best.weight_stages = std::clamp<int>(queue.knob("stages", 2), 2, kMostWeightStages);
   const int room = (device.shared_memory - best.x_at()) / best.x_bytes();
-  best.x_stages =
-      std::min(room, std::clamp<int>(queue.knob("x_stages", kMostXStages), 2, kMostXStages));
+  const int wanted = queue.knob("x_stages", kMostXStages / kTileKinds[best.kind].x_steps());
+  best.x_stages = std::min(room, std::clamp(wanted, 2, +kMostXStages));
   return best;
 }
 

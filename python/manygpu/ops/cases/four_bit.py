@@ -9,6 +9,7 @@ import numpy as np
 from manygpu.ops._tuning import forced, last_variant
 from manygpu.ops.cases.case import FLOAT_TYPES, Case, Place, assert_same
 from manygpu.ops.cases.four_bit_reference import (
+    Values,
     assert_product,
     check_product,
     random_weight,
@@ -21,7 +22,13 @@ from manygpu.ops.four_bit.checkpoint import BLOCK_SIZES
 _HALF_TYPES = ("bfloat16", "float16")
 # By capability. Hopper has a kernel of its own for multiples of 256.
 _TILE_DEPTHS = {"mma": 576, "wgmma": 768, "mfma": 576, "wmma": 576}
-_WGMMA_TOKENS = (16, 32, 64, 96, 128, 192, 256)
+# Each of Hopper's kernels for many tokens, as the tokens and the most warpgroups of its tile.
+_WGMMA_TILES = (
+    *product((16, 32, 48, 64, 96, 112, 128), [4]),
+    *product((48, 64, 80, 96, 112, 128, 144, 160, 192), [3]),
+    *product((224, 256), [2]),
+)
+_EVEN_SHARES = 0  # in place of a count of splits
 _OTHER_GPUS = ("sm_75", "sm_80", "sm_89", "sm_120")
 
 
@@ -65,14 +72,39 @@ def _tiles(place: Place, dtype: str, tokens: int, splits: int, depth: int) -> No
     _expect_variant(place, q, on_matrix_cores=True)
 
 
-def _warpgroups(place: Place, dtype: str, tile_tokens: int) -> None:
+def _check_wgmma(place: Place, q: Weight4bit, tokens: int, **knobs: int) -> Values:
+    with forced(wgmma=1, fused_tokens=tokens, **knobs):
+        y = check_product(place, q, tokens, q.dtype)
+    if last_variant() != "wgmma":
+        raise AssertionError(f"{last_variant()} ran in place of wgmma")
+    return y
+
+
+def _warpgroups(place: Place, dtype: str, tile_tokens: int, most_groups: int) -> None:
     """Tiles that are full and partly empty along every side, and rings that wrap round."""
-    for groups, splits, depth, block_size in ((4, 1, 1856, 64), (1, 3, 1344, 128), (2, 1, 64, 256)):
+    for groups, splits, depth, block_size, tokens in (
+        (most_groups, 1, 1792, 64, tile_tokens + 3),
+        (most_groups, 3, 1344, 128, tile_tokens - 5),
+        (1, 1, 64, 256, tile_tokens + 3),
+    ):
         q = random_weight((266, depth), dtype, block_size=block_size, nested=splits > 1)
-        with forced(wgmma=1, tile_tokens=tile_tokens, groups=groups, splits=splits):
-            check_product(place, q, tile_tokens + 3 if groups > 1 else tile_tokens - 5, dtype)
-        if last_variant() != "wgmma":
-            raise AssertionError(f"{last_variant()} ran in place of wgmma")
+        _check_wgmma(place, q, tokens, tile_tokens=tile_tokens, groups=groups, splits=splits)
+
+
+def _scales_in_stages(place: Place) -> None:
+    """The copy engine brings some layouts of scales, and the lanes fetch the others."""
+    for depth, block_size, nested in product((256, 1280, 1536, 1408), (64, 128, 512), (0, 1)):
+        q = random_weight((134, depth), block_size=block_size, nested=bool(nested))
+        _check_wgmma(place, q, 20, tile_tokens=32, groups=2, splits=2)
+
+
+def _shared_tiles(place: Place, tile_tokens: int) -> None:
+    """A block takes a part of one tile, parts of two, or whole tiles and then parts."""
+    for rows, depth in ((130, 8448), (2500, 2304), (6000, 1216), (14_002, 768)):
+        q = random_weight((rows, depth), nested=depth % 256 > 0)
+        knobs = {"tile_tokens": tile_tokens, "groups": 1, "splits": _EVEN_SHARES}
+        first, second = (_check_wgmma(place, q, tile_tokens + 1, **knobs) for _ in range(2))
+        assert_same("a second y", second, first)
 
 
 def _more_tiles_than_blocks(place: Place, tokens: int) -> None:
@@ -177,9 +209,14 @@ def cases() -> Iterator[Case]:
                 _tiles, dtype=dtype, tokens=tokens, splits=splits, depth=_TILE_DEPTHS[cores]
             )
             yield Case(f"linear_4bit {cores} {tokens} rows {dtype}", run, requires=(cores,))
-        for tokens in _WGMMA_TOKENS:
-            run = partial(_warpgroups, dtype=dtype, tile_tokens=tokens)
-            yield Case(f"linear_4bit tiles of {tokens} rows {dtype}", run, requires=("wgmma",))
+        for tokens, groups in _WGMMA_TILES:
+            run = partial(_warpgroups, dtype=dtype, tile_tokens=tokens, most_groups=groups)
+            name = f"linear_4bit tiles of {tokens} x {64 * groups} {dtype}"
+            yield Case(name, run, requires=("wgmma",))
+    yield Case("linear_4bit scales in stages", _scales_in_stages, requires=("wgmma",))
+    for tokens in (16, 128):
+        run = partial(_shared_tiles, tile_tokens=tokens)
+        yield Case(f"linear_4bit shared tiles of {tokens} rows", run, "medium", ("wgmma",))
     for tokens in (33, 128, 301):
         run = partial(_more_tiles_than_blocks, tokens=tokens)
         yield Case(f"linear_4bit {tokens} rows in many tiles", run, "medium", ("wgmma",))
