@@ -38,26 +38,35 @@ inline WgmmaPlan shared_out(WgmmaPlan plan, int units, int splits) {
   return plan;
 }
 
-// In microseconds. From times on an H100, of 16 to 2048 tokens on 576 x 576 to 28672 x 8192.
+// Times are in microseconds, fitted on an H200 to 48 to 2048 tokens on 128 x 1024 to 28672 x 8192.
+inline constexpr float kLaunchTime = 1.5f;
+
 inline float time_per_box(const WgmmaPlan& plan) {
   const float tokens = plan.tokens;
-  return 0.016f *
-         std::max(plan.groups * std::max(13 + 0.265f * tokens, 26.f) + 12, 45 + 0.2f * tokens);
+  return 0.016f * std::max(plan.groups * std::max(11.6f + 0.251f * tokens, 17.f) + 18,
+                           39.1f + 0.26f * tokens);
+}
+
+// With uneven shares the blocks are at different columns, so each fetches its own box of x. They
+// also need all of x at once, and the part that the cache cannot keep comes from memory.
+inline float time_to_fetch_x(const Linear& job, const WgmmaPlan& plan) {
+  constexpr float kCachedBytes = 18e6f;
+  const float missed = std::max(1 - kCachedBytes / (2.f * job.m * job.k), 0.f);
+  return 0.016f * plan.tokens * (0.43f + 0.56f * missed);
 }
 
 inline float estimated_time(const Linear& job, const WgmmaPlan& plan) {
   const float area = plan.groups * plan.tokens / 256.f;
   const int boxes = ceil_div(plan.steps, +kBoxSteps);
-  float time = 2 + 0.3f * plan.groups +
+  float time = kLaunchTime + 0.063f * plan.groups +
                ceil_div(plan.whole_tiles, plan.blocks) * (boxes * time_per_box(plan) + area);
   if (plan.whole_tiles < plan.tiles) {
     const bool uneven = plan.span % plan.quota != 0;
     const int helpers =
         std::max(ceil_div(plan.span, plan.quota) - 1 + (uneven && plan.quota < plan.span), 1);
-    time += plan.quota / kBoxSteps * time_per_box(plan) + 1.2f + area * (2 + uneven) +
-            helpers * (0.15f + 0.4f * area);
-    // Blocks at different columns need all of x at once, which must then fit in the cache.
-    if (uneven && job.m * job.k > 10e6) time *= 1.1f;
+    const float per_box = std::max(time_per_box(plan), uneven ? time_to_fetch_x(job, plan) : 0);
+    time += plan.quota / kBoxSteps * per_box + 0.57f + area * (2.4f + 0.73f * uneven) +
+            helpers * (0.22f + 0.62f * area);
   }
   return time;
 }
@@ -76,7 +85,8 @@ inline WgmmaPlan cheapest_plan(const Queue& queue, const Linear& job) {
       if (forced_groups && groups != forced_groups) continue;
       const WgmmaPlan tiles = tiles_of(job, kind, groups);
       // Most are ruled out by the time that they would take if nothing were lost.
-      if (time_per_box(tiles) * tiles.tiles * tiles.steps >= (least - 2) * units * kBoxSteps)
+      if (time_per_box(tiles) * tiles.tiles * tiles.steps >=
+          (least - kLaunchTime) * units * kBoxSteps)
         continue;
       const auto weigh = [&](int splits) {
         const WgmmaPlan plan = shared_out(tiles, units, splits);
