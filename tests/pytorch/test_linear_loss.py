@@ -98,6 +98,7 @@ def test_a_float32_sum_keeps_the_digits_over_many_chunks(device):
         (2000, 32, 250, None),
         (512, 16, 203, 1),
         (1792, 16, 203, 256),
+        (1024, 256, 1024, 256),
         pytest.param(16384, 32, 8192, None, marks=pytest.mark.full),
     ],
 )
@@ -116,6 +117,18 @@ def test_the_weights_gradient_is_within_twice_pytorchs_error(
         for loss, leaf in zip(losses, (exact, w, w), strict=True)
     )
     assert (ours - expected).norm() <= 2 * (theirs - expected).norm()
+
+
+@pytest.mark.parametrize("vocabulary", [4003, 4104])
+def test_tiles_see_the_same_logits_as_chunks_with_a_bias(device, vocabulary):
+    """A logit that differed in its last bit would give a sure row a large gradient."""
+    x, w, b, _ = problem(device, torch.bfloat16, (700,), 256, vocabulary)
+    sharp = (8 * w).detach().requires_grad_()
+    labels = functional.linear(x, sharp, b).argmax(1)
+    loss = linear_cross_entropy(x, sharp, labels, b, low_memory=True, reduction="sum")
+    [gradient] = torch.autograd.grad(loss, sharp)
+    # Each row's gradient of the logits sums to 0, and so do the classes' gradients.
+    assert gradient.double().sum(0).norm() < 0.01 * gradient.double().norm()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,13 @@ from manygpu import _core
 from manygpu.torch import _metrics
 from manygpu.torch._chunk_plan import Plan
 from manygpu.torch._options import Options
-from manygpu.torch._products import add_weight_gradient, input_gradient, padded, project
+from manygpu.torch._products import (
+    add_weight_gradient,
+    input_gradient,
+    padded,
+    project,
+    project_repeatably,
+)
 
 
 class Results(NamedTuple):
@@ -69,15 +75,16 @@ def run_chunks(
         here = rows if per_row else ...
         inputs, targets = x[rows], labels[rows]
         logits = buffer[: len(inputs), : len(weight)]
-        project(inputs, weight, bias, out=logits)
+        is_summed = start < summed
+        is_tiled = has_tiles and not is_summed
+        (project_repeatably if is_tiled else project)(inputs, weight, bias, out=logits)
 
         if wanted.z_loss:
             alone = _metrics.z_loss_alone(options, logits)
             results.z_loss[here].add_(_core.cross_entropy_of_chunk(None, logits, targets, *alone))
         if wanted.predictions:
             results.predictions[rows] = _metrics.likeliest(logits, options)
-        is_summed = start < summed
-        summary = results.row_summary[rows] if has_tiles and not is_summed else None
+        summary = results.row_summary[rows] if is_tiled else None
         arguments = (summary, logits, targets, *options)
         if not (wanted.grad_input or is_summed or wanted.grad_bias):
             results.loss[here].add_(_core.cross_entropy_of_chunk(*arguments))

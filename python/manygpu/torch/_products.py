@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 
 ALIGNMENT = 8  # elements; on sizes that are not whole 16 bytes, cuBLAS is five times slower
+# With a beta of exactly 1, cuBLAS may round a product both before and after it adds it.
+_NEARLY_ONE = 1 + 2**-23
 
 
 def padded(classes: int) -> int:
@@ -36,6 +38,16 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor) -> None
             torch.addmm(biases, x, weights.T, out=logits)
 
 
+def project_repeatably(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor) -> None:
+    """For logits that a chunk and a tile both compute, which must agree to the last bit.
+
+    Whether cuBLAS adds a bias before or after it rounds depends on the layout of `out`.
+    """
+    project(x, weight, None, out)
+    if bias is not None:
+        out.add_(bias)
+
+
 def input_gradient(gradient: Tensor, weight: Tensor, out: Tensor) -> None:
     for index, (part, weights) in enumerate(_spans(gradient, weight)):
         _add_product(out, part, weights, is_first=index == 0)
@@ -47,7 +59,7 @@ def add_weight_gradient(gradient: Tensor, x: Tensor, total: Tensor, is_first: bo
 
 
 def _add_product(total: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:
-    beta = 0 if is_first else 1
+    beta = 0 if is_first else 1 if total.dtype == torch.float32 else _NEARLY_ONE
     if total.dtype == a.dtype:
         torch.addmm(total, a, b, beta=beta, out=total)
     elif total.dtype == torch.float32 and _has_mixed_product(a.device):

@@ -14,7 +14,13 @@ from manygpu import _core
 from manygpu.torch._chunk_plan import Plan
 from manygpu.torch._chunks import with_one_divisor
 from manygpu.torch._options import Options
-from manygpu.torch._products import ALIGNMENT, add_weight_gradient, borrow, padded, project
+from manygpu.torch._products import (
+    ALIGNMENT,
+    add_weight_gradient,
+    borrow,
+    padded,
+    project_repeatably,
+)
 
 _LINE_BYTES = 128
 
@@ -70,7 +76,7 @@ def add_tiles(
     upstream = grad_output[summed:] if options.reduction == "none" else grad_output
     for classes, logits in _tiles(x, total, room, may_borrow=summed == 0):
         its_bias = None if bias is None else bias[classes].to(x.dtype)
-        project(x, weight[classes].to(x.dtype), its_bias, out=logits)
+        project_repeatably(x, weight[classes].to(x.dtype), its_bias, out=logits)
         _core.cross_entropy_grad_of_tile(
             upstream, row_summary, classes.start, len(weight), logits, labels, *options
         )
