@@ -10,7 +10,7 @@ import pytest
 
 from manygpu.binary import read_binary
 from manygpu.records.report import read_report
-from manygpu.smoke.command import run_test_command
+from manygpu.smoke import command as commands
 from manygpu.smoke.launches import find_recorder
 from support import made_up
 from support.command_line import manygpu
@@ -222,14 +222,8 @@ def test_a_sandbox_can_write_only_its_folder_and_the_notes(install, tmp_path):
         assert writable[-1] == {cwd, Path(env["MANYGPU_LAUNCH_LOG"])}
         return 5
 
-    results = run_test_command(
-        "true",
-        report=read_report(wheel.report),
-        python=Path(sys.executable),
-        installed=wheel.site,
-        project=tmp_path,
-        run=run,
-        progress=print,
-    )
+    report = read_report(wheel.report)
+    test = commands.TestCommand(report, "true", Path(sys.executable), wheel.site, tmp_path, run)
+    results = commands.run_test_command(test, commands.plan_test_command(report), print)
     assert [(each.status, each.libraries) for each in results] == [("failed", (CUDA,))] * 2
     assert writable[0].isdisjoint(writable[1])

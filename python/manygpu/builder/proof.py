@@ -19,7 +19,7 @@ from manygpu.checks.instructions.declarations import FILE_NAME
 from manygpu.containers.environment import Argv, Mount
 from manygpu.records.report import Report
 from manygpu.smoke import SmokeResult
-from manygpu.smoke.command import Run, plan_test_command, run_test_command
+from manygpu.smoke.command import Run, TestCommand, plan_test_command, run_test_command
 from manygpu.smoke.emulated_command import amd_targets, emulate_test_command
 from manygpu.smoke.record import record
 from manygpu.smoke.repro_advice import advice_for_checks
@@ -110,30 +110,19 @@ def _test(
         return plan.not_run
     installed = built.install(wheel, job.matrix.test_requires)
     command = report.document["test"]["command"]
+
+    def test_in(place: Commands) -> TestCommand:
+        run = _runner(place)
+        return TestCommand(report, command, installed.python, installed.site, source, run)
+
     results = plan.not_run
     if plan.gpus:
-        results = run_test_command(
-            command,
-            report=report,
-            python=installed.python,
-            installed=installed.site,
-            project=source,
-            run=_runner(installed.commands("tests on GPUs")),
-            progress=workspace.progress,
-            plan=plan,
-        )
+        test = test_in(installed.commands("tests on GPUs"))
+        results = run_test_command(test, plan, workspace.progress)
     on_gpus = {result.target for result in results if result.status != "not run"}
     if others := [target for target in amd_targets(report) if target not in on_gpus]:
-        results = results + emulate_test_command(
-            command,
-            others,
-            report=report,
-            python=installed.python,
-            installed=installed.site,
-            project=source,
-            run=_runner(installed.commands("tests without GPUs")),
-            progress=workspace.progress,
-        )
+        test = test_in(installed.commands("tests without GPUs"))
+        results = results + emulate_test_command(test, others, workspace.progress)
     require_none(failures(results), wheel.path, "its test-command")
     return results
 

@@ -15,7 +15,7 @@ from manygpu.containers.process import LIFELINE, stream
 from manygpu.errors import BadInputError, CannotRunError, CheckFailedError
 from manygpu.records.report import Report, editing_report, read_report
 from manygpu.smoke import SmokeResult, run_smoke
-from manygpu.smoke.command import plan_test_command, run_test_command
+from manygpu.smoke.command import TestCommand, plan_test_command, run_test_command
 from manygpu.smoke.distribution import install_folder, installed_copies, missing_requirements
 from manygpu.smoke.emulated_command import amd_targets, emulate_test_command
 from manygpu.smoke.project import Project, find_project
@@ -134,16 +134,7 @@ def _run_command(
     plan = plan_test_command(report, target=str(target) if target else None)
     if plan.gpus and (reason := _unmet_requirements(report)):
         return [SmokeResult("gpu", "not run", None, reason)]
-    return run_test_command(
-        command,
-        report=report,
-        python=Path(sys.executable),
-        installed=install_folder(report),
-        project=project,
-        run=_run_here,
-        progress=print_progress,
-        plan=plan,
-    )
+    return run_test_command(_test_here(command, report, project), plan, print_progress)
 
 
 def _emulate_command(
@@ -153,16 +144,12 @@ def _emulate_command(
     no_code = f"the wheel has no AMD code for {target or 'any target'}"
     if reason := _unmet_requirements(report) if targets else no_code:
         return [SmokeResult(str(target or "amd"), "not run", None, reason, emulated=True)]
-    return emulate_test_command(
-        command,
-        targets,
-        report=report,
-        python=Path(sys.executable),
-        installed=install_folder(report),
-        project=project,
-        run=_run_here,
-        progress=print_progress,
-    )
+    return emulate_test_command(_test_here(command, report, project), targets, print_progress)
+
+
+def _test_here(command: str, report: Report, project: Path) -> TestCommand:
+    python, installed = Path(sys.executable), install_folder(report)
+    return TestCommand(report, command, python, installed, project, _run_here)
 
 
 def _unmet_requirements(report: Report) -> str | None:

@@ -79,31 +79,15 @@ def plan_test_command(report: Report, *, target: str | None = None) -> Plan:
     return Plan(gpus, not_run, present)
 
 
-def run_test_command(
-    command: str,
-    *,
-    report: Report,
-    python: Path,
-    installed: Path,
-    project: Path,
-    run: Run,
-    progress: Progress,
-    plan: Plan | None = None,
-) -> list[SmokeResult]:
-    """Run `command` once on each GPU. There is always at least one result, for `record`.
-
-    `python` is the interpreter that has the report's wheel, in the folder `installed`.
-    """
-    plan = plan or plan_test_command(report)
+def run_test_command(test: TestCommand, plan: Plan, progress: Progress) -> list[SmokeResult]:
+    """Run it once on each GPU. There is always at least one result, for `record`."""
     if not plan.gpus:
         return plan.not_run
     try:
         recorder = find_recorder()
     except CannotRunError as error:
         return [_not_run("gpu", str(error))]
-    libraries = installed_copies(report, installed)
-    project = project.absolute()
-    test = TestCommand(shell.fill_in(command, project), python.absolute(), project, run)
+    report, libraries = test.report, test.libraries()
     results = []
     for gpu in plan.gpus:
         progress(f"Running on {gpu.name} (GPU {gpu.ordinal}): {test.command}")
@@ -114,26 +98,36 @@ def run_test_command(
                 for target, names in _loaded_targets(report, gpu).items()
             ]
             continue
-        if detail := replacement_problem(report, installed):
+        if detail := test.replacement_problem():
             return [SmokeResult(gpu.target, "failed", None, detail)]
         results += _judge(report, libraries, launches, gpu)
     return results + plan.not_run
 
 
-def replacement_problem(report: Report, installed: Path) -> str | None:
-    try:
-        installed_copies(report, installed)
-    except BadInputError:
-        return "the test command replaced the wheel's libraries, so it tested other code"
-    return None
-
-
 @dataclass(frozen=True)
 class TestCommand:
-    command: str
+    """A wheel's test command, and the environment in which the wheel is installed."""
+
+    report: Report
+    written: str  # as the project gave it, with its placeholders
     python: Path
+    installed: Path  # the folder that holds the wheel's files
     project: Path
     run: Run
+
+    @property
+    def command(self) -> str:
+        return shell.fill_in(self.written, self.project.absolute())
+
+    def libraries(self) -> Mapping[str, Sequence[Path]]:
+        return installed_copies(self.report, self.installed)
+
+    def replacement_problem(self) -> str | None:
+        try:
+            self.libraries()
+        except BadInputError:
+            return "the test command replaced the wheel's libraries, so it tested other code"
+        return None
 
     def run_once(
         self,
@@ -144,6 +138,7 @@ class TestCommand:
         libraries: Path | None = None,
     ) -> str | None:
         """How the command failed, if it did. `libraries` is searched before any other folder."""
+        project = self.project.absolute()
         last_lines: deque[str] = deque(maxlen=_LINES_KEPT)
 
         def on_line(line: str) -> None:
@@ -154,11 +149,11 @@ class TestCommand:
             scratch = Path(name).resolve()
             folder = scratch / "empty"
             folder.mkdir()
-            path = shell.python_folders(self.python, scratch)
+            path = shell.python_folders(self.python.absolute(), scratch)
             status = self.run(
                 shell.command_line(self.command, path, preload_name(preload, scratch), libraries),
-                mounts=[Mount(self.project), Mount(scratch), Mount(folder, writable=True), *mounts],
-                env={**variables, shell.PROJECT_VARIABLE: str(self.project)},
+                mounts=[Mount(project), Mount(scratch), Mount(folder, writable=True), *mounts],
+                env={**variables, shell.PROJECT_VARIABLE: str(project)},
                 cwd=folder,
                 on_line=on_line,
             )

@@ -10,9 +10,7 @@ from manygpu.emulator.findings import UNSUPPORTED
 from manygpu.errors import BadInputError, CannotRunError
 from manygpu.progress import Progress
 from manygpu.records.report import Report
-from manygpu.smoke import shell
-from manygpu.smoke.command import Run, TestCommand, replacement_problem, share_of_kernels
-from manygpu.smoke.distribution import installed_copies
+from manygpu.smoke.command import TestCommand, share_of_kernels
 from manygpu.smoke.result import SmokeResult
 from manygpu.smoke.vendors import VENDORS
 
@@ -22,20 +20,10 @@ def amd_targets(report: Report) -> list[str]:
 
 
 def emulate_test_command(
-    command: str,
-    targets: Sequence[str],
-    *,
-    report: Report,
-    python: Path,
-    installed: Path,
-    project: Path,
-    run: Run,
-    progress: Progress,
+    test: TestCommand, targets: Sequence[str], progress: Progress
 ) -> list[SmokeResult]:
-    """One result for each target. The arguments are those of `run_test_command`."""
-    project = project.absolute()
-    test = TestCommand(shell.fill_in(command, project), python.absolute(), project, run)
-    libraries = installed_copies(report, installed)
+    """One result for each target."""
+    report, libraries = test.report, test.libraries()
     results = []
     for target in targets:
         progress(f"Running on an emulated {target}: {test.command}")
@@ -45,7 +33,7 @@ def emulate_test_command(
         except (BadInputError, CannotRunError) as error:
             results.append(SmokeResult(target, "not run", None, str(error), emulated=True))
             continue
-        if detail := replacement_problem(report, installed):
+        if detail := test.replacement_problem():
             return [SmokeResult(target, "failed", None, detail, emulated=True)]
         holders = {name: libraries[name] for name, each in report.evidence if each == target}
         results.append(_judge(report, target, holders, session, problem))
