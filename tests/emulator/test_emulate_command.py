@@ -163,7 +163,8 @@ ctypes.CDLL("libamdhip64.so").hipModuleLoadData(ctypes.byref(ctypes.c_void_p()),
 def test_a_stop_signal_goes_to_the_program_and_the_report_is_written(emulate_command, bugs, name):
     script = f'trap "echo tidied; exit 0" {name}; "$0" overrun; kill -{name} $PPID; '
     script += "for second in 1 2 3 4 5 6 7 8 9; do sleep 1; done"
-    outcome = emulate_command("gfx942", "sh", "-c", script, bugs, start_new_session=True)
+    options = {"prefix": ["env", "--default-signal"], "start_new_session": True}  # undoes nohup
+    outcome = emulate_command("gfx942", "sh", "-c", script, bugs, **options)
     assert (outcome.status, outcome.out, len(outcome.json["findings"])) == (1, "tidied\n", 1)
 
 
