@@ -1,6 +1,6 @@
 """Times the emulator on one core, and on all: python benchmarks/emulator.py [--baseline PYTHON]
 
-PYTHON has another version of manygpu installed, which then runs the same machine code.
+PYTHON has another version of manygpu[build] installed, which then runs the same machine code.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,19 +25,28 @@ TARGETS = ("gfx942", "gfx1151")
 KERNELS = ("stream", "tiled_product", "softmax", "hashing", "matrix_cores")
 BLOCKS, THREADS, FLOATS = 256, 256, 1 << 20
 REPEATS = 5
+ROUNDS = 8  # the columns take turns, since a shared host is slow for seconds at a time
+ALL_CORES = "on, all cores"
+
+
+def open_runtime(target: str, column: str) -> tuple[ctypes.CDLL, Callable[[], str | None]]:
+    """The HIP runtime, and a function that gives its last fault."""
+    if column == ALL_CORES:  # an Emulator has one thread, so this runs under `manygpu emulate`
+        return ctypes.CDLL(None), lambda: None  # that command fails on a fault
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    options = {"checks": ()} if column == "checkers off" else {}
+    # A baseline from before `manygpu emulate` has the class in another package.
+    package = "manygpu.emulator" if find_spec("manygpu.emulator") else "manygpu.verify.emulator"
+    emulator = import_module(package).Emulator(Target.parse(target), lambda _: None, **options)
+    return emulator.runtime, emulator.take_fault
 
 
 def measure(target: str, code: bytes, column: str) -> list[float]:
     """Millions of wave instructions a second, in each kernel's best launch."""
-    options = {"checks": ()} if column == "checkers off" else {}
-    clock = time.perf_counter
-    if column != "on, all cores":
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        clock = time.process_time
-    # A baseline from before `manygpu emulate` has the class in another package.
-    package = "manygpu.emulator" if find_spec("manygpu.emulator") else "manygpu.verify.emulator"
-    emulator = import_module(package).Emulator(Target.parse(target), lambda _: None, **options)
-    runtime, values = emulator.runtime, np.random.default_rng(0).random(FLOATS, np.float32)
+    runtime, take_fault = open_runtime(target, column)
+    values = np.random.default_rng(0).random(FLOATS, np.float32)
+    executed = runtime.manygpu_emulator_executed
+    executed.restype = ctypes.c_uint64
     module, function, *arrays = (ctypes.c_void_p() for _ in range(4))
     for array in arrays:
         runtime.hipMalloc(ctypes.byref(array), ctypes.c_size_t(values.nbytes))
@@ -45,14 +55,14 @@ def measure(target: str, code: bytes, column: str) -> list[float]:
     runtime.hipModuleLoadData(ctypes.byref(module), code)
 
     def launch() -> float:
-        before, start = emulator.executed_instructions(), clock()
+        before, start = executed(), time.perf_counter()
         runtime.hipModuleLaunchKernel(
             function, BLOCKS, 1, 1, THREADS, 1, 1, 0, None, arguments, None
         )
-        seconds = clock() - start
-        if fault := emulator.take_fault():
+        seconds = time.perf_counter() - start
+        if fault := take_fault():
             sys.exit(fault)
-        return (emulator.executed_instructions() - before) / seconds / 1e6
+        return (executed() - before) / seconds / 1e6
 
     speeds = []
     for kernel in KERNELS:
@@ -67,12 +77,24 @@ def compare(target: str, baseline: str | None, folder: Path) -> None:
     source = Path(__file__).with_name("emulator_kernels.hip")
     flags = ["--cuda-device-only", "--no-gpu-bundle-output", "-c", "-g0"]
     code = compile_program(source, Target.parse(target), flags, folder, print)
-    runs = dict.fromkeys(("checkers off", "checkers on", "on, all cores"), sys.executable)
-    runs |= {"baseline": baseline} if baseline else {}
-    columns = [
-        json.loads(subprocess.check_output([python, __file__, "--measure", target, code, column]))
-        for column, python in runs.items()
+    runs = {name: [sys.executable] for name in ("checkers off", "checkers on")}
+    runs[ALL_CORES] = [
+        sys.executable,
+        "-m",
+        "manygpu",
+        "emulate",
+        "--target",
+        target,
+        sys.executable,
     ]
+    runs |= {"baseline": [baseline]} if baseline else {}
+    commands = [
+        [*python, __file__, "--measure", target, code, name] for name, python in runs.items()
+    ]
+    rounds = [
+        [json.loads(subprocess.check_output(each)) for each in commands] for _ in range(ROUNDS)
+    ]
+    columns = np.max(rounds, axis=0)
     print(f"\n{target:16}", *(f"{name:>14}" for name in runs))
     means = ("geometric mean", *map(statistics.geometric_mean, columns))
     for name, *speeds in [*zip(KERNELS, *columns, strict=True), means]:

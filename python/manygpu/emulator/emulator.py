@@ -58,9 +58,6 @@ class Emulator:
         self.runtime.hipGetLastError()
         return findings[0].one_line(str(self.target))
 
-    def executed_instructions(self) -> int:
-        return int(self.runtime.manygpu_emulator_executed())
-
     def confine(self, address: int, size: int) -> None:
         """Let kernels touch only this part of an allocation, so that reading a guard faults."""
         if not self.runtime.manygpu_emulator_confine(address, size):

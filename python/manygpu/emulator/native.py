@@ -48,5 +48,4 @@ def load() -> ctypes.CDLL:
     library.manygpu_emulator_connect.argtypes = (Callback,)
     library.manygpu_emulator_confine.argtypes = (c_void_p, c_size_t)
     library.manygpu_emulator_confine.restype = c_bool
-    library.manygpu_emulator_executed.restype = c_uint64
     return library
