@@ -9,9 +9,10 @@ import zipfile
 import pytest
 
 from manygpu.builder.interpreters import STABLE_ABI, pinned_python
+from manygpu.builder.venvs import index_settings, uv_program
 from manygpu.containers.engines import choose_engine
 from manygpu.resources import resource_dir
-from support.projects import TINY, Project
+from support.projects import CHECKOUT, TINY, Project
 
 
 def run(*argv, **options):
@@ -77,3 +78,11 @@ def test_the_install_carries_what_other_projects_build_with():
     assert (resource_dir("cmake") / "Manygpu.cmake").is_file()
     assert (resource_dir("docker") / "rocm.Dockerfile").is_file()
     assert (resource_dir("include") / "device/wave_reduce.h").is_file()
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize("python", ["3.10", "3.11"])
+def test_the_requirements_can_be_met_on_the_oldest_pythons(python):
+    resolve = ["pip", "compile", "--python-version", python, "--all-extras", "pyproject.toml"]
+    pins = run(uv_program(), *resolve, cwd=CHECKOUT, env={**os.environ, **index_settings()})
+    assert "\nplatformdirs==" in pins
