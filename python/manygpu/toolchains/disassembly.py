@@ -1,6 +1,7 @@
 """The text that a vendor's disassembler prints for a code object, cached by its content."""
 
 import hashlib
+import re
 import os
 import subprocess
 import tempfile
@@ -18,7 +19,7 @@ _KEPT_LISTINGS = 1000
 
 def amd_options(code: bytes) -> list[str]:
     """For llvm-objdump. The instruction checks and the emulator share them, and so their texts."""
-    if b"amdhsa--gfx11" in code or b"amdhsa--gfx12" in code:
+    if re.search(rb"amdhsa-[a-z0-9]{0,20}-gfx1[12]", code):
         # Otherwise an instruction on half a register may come out as a bare `.long`.
         return ["--disassemble", "--mattr=+real-true16"]
     return ["--disassemble"]
