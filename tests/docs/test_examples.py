@@ -28,7 +28,9 @@ COMMANDS = list(
 # The other commands need a project, an environment or a program, which their own tests make.
 RUNS_ON_OUR_WHEEL = re.compile(r"manygpu (--version|audit|inspect|repro|smoke|targets)")
 # Our wheel lacks what these ask for, or the bug is there.
-ANSWERS_NO = re.compile(r"--driver 570|audit any\.whl|repro run (?!.*(--fix|rocm-7))")
+ANSWERS_NO = re.compile(
+    r"--driver 570|audit any\.whl|repro run (?!.*--fix)(wave-size|(?!.*rocm-7))"
+)
 
 
 def arguments_of(command):

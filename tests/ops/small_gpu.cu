@@ -21,6 +21,7 @@ const Device& open_device(int) {
 }
 
 Queue::Queue(ManygpuCall* call) : call_(call), device_(open_device(0)), scope_(0) {}
+int64_t Queue::knob(std::string_view, int64_t tuned) const { return tuned; }
 runtime::DeviceScope::DeviceScope(int) {}
 runtime::DeviceScope::~DeviceScope() {}
 void runtime::lift_limits(const void*, int) {}
