@@ -1,8 +1,8 @@
 """The text that a vendor's disassembler prints for a code object, cached by its content."""
 
 import hashlib
-import re
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
