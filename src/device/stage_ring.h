@@ -21,17 +21,8 @@ struct RingBarriers {
   TransferBarrier filled[kMostStages];
   TransferBarrier emptied[kMostStages];  // by one lane of each warp that reads the stage
 
-  // The whole block calls this, and then meets at a barrier.
+  // By one thread, before the block meets. Lanes would take turns, each with a fence of its own.
   MANYGPU_DEVICE void init(int reading_warps) {
-    if (threadIdx.x >= kMostStages) return;
-    filled[threadIdx.x].init(1);
-    emptied[threadIdx.x].init(reading_warps);
-    TransferBarrier::publish();
-  }
-
-  // The same by one thread, which takes a fraction of the time: lanes would take turns, each with
-  // a fence of its own.
-  MANYGPU_DEVICE void init_alone(int reading_warps) {
 #pragma unroll
     for (int stage = 0; stage < kMostStages; ++stage) {
       filled[stage].init(1);

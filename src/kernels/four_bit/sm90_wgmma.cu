@@ -24,7 +24,7 @@ MANYGPU_DEVICE int threads_at_start(const WgmmaPlan& plan) { return (plan.warps(
 
 template <int kStages>
 MANYGPU_DEVICE void announce(RingBarriers<kStages>& ring, const WgmmaPlan& plan) {
-  if (lane_index() == 0) ring.init_alone(plan.warps());
+  if (lane_index() == 0) ring.init(plan.warps());
   __syncwarp();
   arrive_at_named_barrier(kReady, threads_at_start(plan));
 }

@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     prefetch(plan.a);
     prefetch(plan.b);
   }
-  barriers.init(kWarps);
+  if (threadIdx.x == 0) barriers.init(kWarps);
   __syncthreads();
   wait_for_previous_kernel();
   let_next_kernel_start();

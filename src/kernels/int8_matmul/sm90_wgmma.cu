@@ -121,7 +121,7 @@ __global__ void __launch_bounds__(S::kThreads, 1) int8_matmul_wgmma(MANYGPU_IN_P
     prefetch(plan.b);
     if (plan.destination.is_mapped) prefetch(plan.destination.map);
   }
-  barriers.init(S::kWarps);
+  if (threadIdx.x == 0) barriers.init(S::kWarps);
   __syncthreads();
   wait_for_previous_kernel();
   let_next_kernel_start();
