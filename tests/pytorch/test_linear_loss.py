@@ -119,6 +119,27 @@ def test_the_weights_gradient_is_within_twice_pytorchs_error(
     assert (ours - expected).norm() <= 2 * (theirs - expected).norm()
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("vocabulary", [203, 256])
+@pytest.mark.parametrize("low_memory", [False, True])
+def test_a_bias_is_added_before_the_logits_are_rounded(device, dtype, vocabulary, low_memory):
+    """Added after, it would be rounded the same way in every row, and the errors would pile up."""
+    x, w, b, _ = problem(device, dtype, (8192,), 64, vocabulary)
+    w.data *= 4
+    labels = torch.multinomial(functional.linear(x, w, b).float().softmax(1), 1)[:, 0]
+    exact = [each.detach().double().requires_grad_() for each in (x, w, b)]
+    expected = gradients(functional.cross_entropy(functional.linear(*exact), labels) * 64, *exact)
+    theirs, ours = (
+        gradients(loss * 64, x, w, b)
+        for loss in (
+            functional.cross_entropy(functional.linear(x, w, b).float(), labels),
+            linear_cross_entropy(x, w, labels, b, low_memory=low_memory),
+        )
+    )
+    for our, their, right in zip(ours, theirs, expected, strict=True):
+        assert (our - right).norm() <= 1.3 * (their - right).norm()
+
+
 @pytest.mark.parametrize("vocabulary", [4003, 4104])
 def test_tiles_see_the_same_logits_as_chunks_with_a_bias(device, vocabulary):
     """A logit that differed in its last bit would give a sure row a large gradient."""

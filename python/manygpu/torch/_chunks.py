@@ -14,7 +14,6 @@ from manygpu.torch._products import (
     input_gradient,
     padded,
     project,
-    project_repeatably,
 )
 
 
@@ -77,7 +76,7 @@ def run_chunks(
         logits = buffer[: len(inputs), : len(weight)]
         is_summed = start < summed
         is_tiled = has_tiles and not is_summed
-        (project_repeatably if is_tiled else project)(inputs, weight, bias, out=logits)
+        project(inputs, weight, bias, out=logits, is_repeated=is_tiled)
 
         if wanted.z_loss:
             alone = _metrics.z_loss_alone(options, logits)

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 
 ALIGNMENT = 8  # elements; on sizes that are not whole 16 bytes, cuBLAS is five times slower
-# With a beta of exactly 1, cuBLAS may round a product both before and after it adds it.
-_NEARLY_ONE = 1 + 2**-23
 
 
 def padded(classes: int) -> int:
@@ -29,23 +27,21 @@ def _spans(logits: Tensor, *per_class: Tensor) -> list[tuple[Tensor, ...]]:
     return list(zip(logits.split(sizes, 1), *(it.split(sizes) for it in per_class), strict=True))
 
 
-def project(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor) -> None:
+def project(
+    x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, *, is_repeated: bool
+) -> None:
+    """`is_repeated` if a chunk and a tile both compute these logits: they must agree to the bit.
+
+    The bias is added before the one rounding. After it, every row would err the same way.
+    """
     if bias is None:
         for logits, weights in _spans(out, weight):
             torch.mm(x, weights.T, out=logits)
-    else:
-        for logits, weights, biases in _spans(out, weight, bias):
-            torch.addmm(biases, x, weights.T, out=logits)
-
-
-def project_repeatably(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor) -> None:
-    """For logits that a chunk and a tile both compute, which must agree to the last bit.
-
-    Whether cuBLAS adds a bias before or after it rounds depends on the layout of `out`.
-    """
-    project(x, weight, None, out)
-    if bias is not None:
-        out.add_(bias)
+        return
+    for logits, weights, biases in _spans(out, weight, bias):
+        is_fused = logits.is_contiguous() and not is_repeated  # this saves a pass over the logits
+        beta = 1 if is_fused else _adding_beta(out.dtype)
+        torch.addmm(biases, x, weights.T, beta=beta, out=logits)
 
 
 def input_gradient(gradient: Tensor, weight: Tensor, out: Tensor) -> None:
@@ -58,8 +54,13 @@ def add_weight_gradient(gradient: Tensor, x: Tensor, total: Tensor, is_first: bo
         _add_product(totals, part.T, x, is_first)
 
 
+def _adding_beta(dtype: torch.dtype) -> float:
+    """With a beta of exactly 1, cuBLAS may round a product both before and after it adds it."""
+    return 1 if dtype == torch.float32 else 1 + 2**-23
+
+
 def _add_product(total: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:
-    beta = 0 if is_first else 1 if total.dtype == torch.float32 else _NEARLY_ONE
+    beta = 0 if is_first else _adding_beta(total.dtype)
     if total.dtype == a.dtype:
         torch.addmm(total, a, b, beta=beta, out=total)
     elif total.dtype == torch.float32 and _has_mixed_product(a.device):

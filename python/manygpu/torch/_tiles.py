@@ -19,7 +19,7 @@ from manygpu.torch._products import (
     add_weight_gradient,
     borrow,
     padded,
-    project_repeatably,
+    project,
 )
 
 _LINE_BYTES = 128
@@ -76,7 +76,7 @@ def add_tiles(
     upstream = grad_output[summed:] if options.reduction == "none" else grad_output
     for classes, logits in _tiles(x, total, room, may_borrow=summed == 0):
         its_bias = None if bias is None else bias[classes].to(x.dtype)
-        project_repeatably(x, weight[classes].to(x.dtype), its_bias, out=logits)
+        project(x, weight[classes].to(x.dtype), its_bias, out=logits, is_repeated=True)
         _core.cross_entropy_grad_of_tile(
             upstream, row_summary, classes.start, len(weight), logits, labels, *options
         )
