@@ -20,7 +20,9 @@ Variant variant_for(const Queue& queue, const Linear& job) {
   if (!is_in_packets(job)) return run_elements;
   if (job.type == MANYGPU_FLOAT32 || !queue.knob("matrix_cores", 1)) return run_rows;
 #if MANYGPU_BUILT_WGMMA
-  if (queue.knob("wgmma", job.m > 32) && supports_wgmma(device, job)) return run_wgmma;
+  // From 17 to 32 tokens, on an H200: the other kernel starts sooner, and this one is faster after.
+  const bool has_many_tokens = job.m > (job.n * job.k > 4096 * 4096 ? 16 : 32);
+  if (queue.knob("wgmma", has_many_tokens) && supports_wgmma(device, job)) return run_wgmma;
   if (supports_tma(device, job)) return run_tma;
 #endif
 #if MANYGPU_BUILT_MMA

@@ -23,6 +23,7 @@ inline constexpr int kBarriersAt = kNestedMapAt + kScaleWarps * kNestedMapBytes;
 inline constexpr int kStageAlignment = 1024;  // the copy engine's swizzle repeats at this
 inline constexpr int kStagesAt = kBarriersAt + kStageAlignment;
 inline constexpr int kLineBytes = 128;
+inline constexpr int kScaleLineBytes = 4 * sizeof(float);  // the least that the copy engine brings
 
 // A stage holds `depth()` columns of the block's rows and tokens: weights, then x, then scales.
 struct MmaLayout {

@@ -8,6 +8,7 @@
 namespace manygpu::four_bit {
 
 inline constexpr int kNarrowTiles = 2;  // scales of 32 columns are rare, and have one kernel
+inline constexpr int kMostPairedWarps = 8;
 
 struct MmaPlan {
   MmaLayout layout;
@@ -94,7 +95,9 @@ inline MmaPlan plan_mma(const Queue& queue, const Linear& job) {
        ++layout.row_warps) {
     // Memory limits a few tokens. Small stages then start sooner, and small blocks can pair up.
     const bool small = plan.tiles == 1 && layout.row_warps <= 2;
-    if (!fit_depth(device, job, small ? std::min(most_warps, 8) : most_warps, layout)) continue;
+    if (!fit_depth(device, job, small ? std::min(most_warps, +kMostPairedWarps) : most_warps,
+                   layout))
+      continue;
     const int64_t blocks = ceil_div<int64_t>(job.n, layout.rows()) * token_groups;
     plan.paired = small && blocks > device.compute_units &&
                   layout.shared_bytes() <= paired_shared_bytes(device);

@@ -26,18 +26,17 @@ class WarpProduct {
       x_at_[i] =
           pinned<uint32_t>(layout.x_at(token_of(group()), (depth_warp_ * 2 + i) * 8 + lane % 4));
     }
-    scales_at_ = pinned<uint32_t>(
-        layout.scales_at() +
-        (depth_warp_ * kBlocks * layout.pitch() + first_row_ + group() * 4) * sizeof(float));
   }
 
+  MANYGPU_DEVICE int first_row() const { return first_row_; }
   MANYGPU_DEVICE int first_column() const { return depth_warp_ * kWarpDepth; }
 
   // Overlapping the blocks hides latency, where there are the registers for it.
-  template <bool kOverlap>
-  MANYGPU_DEVICE void add_stage(uint32_t stage) {
+  // `scales_of(block)` gives the scales of rows g, g + 8, g + 16 and g + 24.
+  template <bool kOverlap, class Scales>
+  MANYGPU_DEVICE void add_stage(uint32_t stage, const Scales& scales_of) {
 #pragma unroll(kOverlap ? kBlocks : 1)
-    for (int block = 0; block < kBlocks; ++block) add_block(stage, block);
+    for (int block = 0; block < kBlocks; ++block) add_block(stage, block, scales_of);
   }
 
   // To [warp along K][token][row].
@@ -91,11 +90,12 @@ class WarpProduct {
     }
   }
 
-  MANYGPU_DEVICE void add_block(uint32_t stage, int block) {
+  template <class Scales>
+  MANYGPU_DEVICE void add_block(uint32_t stage, int block, const Scales& scales_of) {
     Fragments fragments[kChunks];
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) look_up_chunk(stage, block * kChunks + i, fragments[i]);
-    const float4 four = shared_at<float4>(stage + scales_at_ + block * layout_.pitch() * 4);
+    const float4 four = scales_of(block);
     const float scales[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
@@ -121,7 +121,7 @@ class WarpProduct {
 
   const MmaLayout& layout_;
   int tokens_, has_token_, depth_warp_, first_row_;
-  uint32_t table_, weight_at_, x_at_[2], scales_at_;
+  uint32_t table_, weight_at_, x_at_[2];
   Packet x_[kChunks] = {};
   float sums_[kTiles][2][4] = {};
 };

@@ -26,6 +26,10 @@ __global__ void __launch_bounds__(most_warps_for(kTiles) * kLanes)
   StageLoader<kScaleWidth> loader(tiled.job, layout, extent);
   WarpProduct<T, kTiles, kScaleWidth> product(layout, extent.tokens, table);
   const int stage_bytes = layout.stage_bytes(), ahead = (layout.stages - 1) * layout.depth();
+  const int first_scale =
+      product.first_column() / kScaleWidth * layout.pitch() + product.first_row();
+  const uint32_t scales_at =
+      pinned<uint32_t>(layout.scales_at() + (first_scale + lane_index() / 4 * 4) * sizeof(float));
 
   wait_for_previous_kernel();
   float offset = 0;
@@ -57,7 +61,9 @@ __global__ void __launch_bounds__(most_warps_for(kTiles) * kLanes)
     __syncthreads();
     if (column + ahead < extent.depth) loader.load(filling, column + ahead);
     commit_copies();
-    product.template add_stage<kTiles != 2>(using_now);
+    product.template add_stage<kTiles != 2>(using_now, [&](int block) {
+      return shared_at<float4>(using_now + scales_at + block * layout.pitch() * 4);
+    });
     filling = using_now;
     using_now = using_now + stage_bytes == end ? table + kStagesAt : using_now + stage_bytes;
     wait_for_oldest_stage(layout.stages);

@@ -1,13 +1,20 @@
 // Hopper's product. The warps that multiply do nothing else, and never wait for each other: one
-// more warp drives the copy engine, and a few take turns to bring each stage's scales.
+// more warp drives the copy engine, and a few take turns to bring the scales that it cannot.
 #include "backends/cuda/tensor_map.h"
 #include "kernels/four_bit/mma_plan.h"
 #include "kernels/four_bit/tma_block.h"
 
 namespace manygpu::four_bit {
 
+// The threads that a multiprocessor must have registers for. Blocks of one tile may pair up.
+constexpr int resident_threads(int tiles) {
+  const int warps =
+      tiles == 1 ? 2 * (kMostPairedWarps + kHelperWarps) : most_warps_for(tiles) + kHelperWarps;
+  return warps * kLanes;
+}
+
 template <class T, int kTiles>
-__global__ void __launch_bounds__((most_warps_for(kTiles) + kHelperWarps) * kLanes)
+__global__ void __launch_bounds__(resident_threads(kTiles))
     four_bit_linear_tma(MANYGPU_IN_PLACE Maps maps, MANYGPU_IN_PLACE Tiled tiled,
                         MANYGPU_IN_PLACE MmaLayout layout, MANYGPU_IN_PLACE Grid grid) {
   extern __shared__ __align__(kStageAlignment) char stage_memory[];
@@ -25,7 +32,7 @@ __global__ void __launch_bounds__((most_warps_for(kTiles) + kHelperWarps) * kLan
   if (helper > 0) block.prefetch_scales(helper - 1);
   meet_at_named_barrier(kBarriersReady, blockDim.x);
   // These touch global memory only after a stage, which the helpers fill after their wait.
-  if (helper < 0) return block.multiply<T, kTiles>();
+  if (helper < 0) return block.multiply<T, kTiles>(maps.source);
   block.bring_scales(helper - 1);
 }
 
@@ -40,13 +47,35 @@ template <class T>
 static void launch_tma(const Queue& queue, const Maps& maps, const Tiled& tiled,
                        const MmaPlan& plan, const Grid& grid) {
   const MmaLayout& layout = plan.layout;
+  const int helpers = maps.source.is_copied ? 1 : kHelperWarps;
   const LaunchShape shape{.blocks = grid.blocks,
-                          .threads = (layout.warps() + kHelperWarps) * kLanes,
+                          .threads = (layout.warps() + helpers) * kLanes,
                           .shared_bytes = plan.shared_bytes,
                           .starts_early = starts_early(queue)};
   with_tiles(plan.tiles, [&](auto tiles) {
     queue.launch<four_bit_linear_tma<T, tiles.value>>(shape, maps, tiled, layout, grid);
   });
+}
+
+static void map_scales(const Linear& job, const MmaLayout& layout, Maps& maps) {
+  const Weight& weight = job.weight;
+  const int64_t row_bytes = (job.k >> weight.block_shift) * sizeof(float);
+  maps.source = {.is_copied = false, .shift = kScaleBlockShift};
+  if (weight.nested_absmax || weight.block_shift > kScaleBlockShift + 1 ||
+      row_bytes % kScaleLineBytes != 0) {
+    return;
+  }
+  maps.source = {.is_copied = true, .shift = weight.block_shift};
+  maps.source.boxes = std::max(maps.source.box_at(layout.depth()), 1);
+  runtime::encode_tensor_map(&maps.scales, {.data = weight.absmax,
+                                            .element_bytes = 1,
+                                            .rows = job.n,
+                                            .columns = row_bytes,
+                                            .row_bytes = row_bytes,
+                                            .box_rows = layout.rows(),
+                                            .boxes = maps.source.boxes,
+                                            .line_bytes = kScaleLineBytes,
+                                            .fetched_bytes = 64});
 }
 
 static Maps maps_for(const Linear& job, const MmaLayout& layout) {
@@ -63,6 +92,7 @@ static Maps maps_for(const Linear& job, const MmaLayout& layout) {
   Maps maps;
   encode(maps.weights, job.weight.packed, job.n, job.k / 2, layout.rows(), layout.depth() / 2);
   encode(maps.x, job.x, job.m, job.k * 2, layout.tokens, layout.depth() * 2);
+  map_scales(job, layout, maps);
   return maps;
 }
 

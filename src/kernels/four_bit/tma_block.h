@@ -14,7 +14,8 @@ constexpr int kBarriersReady = 1, kMultipliers = 2;  // named barriers
 constexpr int kHelperWarps = 1 + kScaleWarps;
 
 struct Maps {
-  TensorMap weights, x;
+  TensorMap weights, x, scales;
+  ScaleSource source;
 };
 
 struct Barriers {
@@ -53,13 +54,18 @@ struct Block {
   MANYGPU_DEVICE void prepare(const Maps& maps) const {
     prefetch(maps.weights);
     prefetch(maps.x);
+    if (maps.source.is_copied) prefetch(maps.scales);
 #pragma unroll
     for (int slot = 0; slot < kMaxStages; ++slot) {
-      barriers().filled[slot].init(1 + kLanes);  // the copier, and each lane that brings scales
+      // The copier arrives, and so does each lane that brings scales.
+      barriers().filled[slot].init(maps.source.is_copied ? 1 : 1 + kLanes);
       barriers().emptied[slot].init(layout.warps());
     }
     TransferBarrier::publish();
     prefetch_boxes(maps.weights, extent.row, extent.column / kBoxDepth);
+    if (maps.source.is_copied) {
+      prefetch_boxes(maps.scales, extent.row, maps.source.box_at(extent.column));
+    }
   }
 
   MANYGPU_DEVICE void prefetch_scales(int warp) const {
@@ -74,6 +80,8 @@ struct Block {
 
   // What lies past the last row, token or column arrives as zeros, and counts as bytes.
   MANYGPU_DEVICE void copy_stages(const Maps& maps) const {
+    const ScaleSource& source = maps.source;
+    const int scale_bytes = source.is_copied ? source.boxes * layout.rows() * kScaleLineBytes : 0;
     wait_for_previous_kernel();
     Turn turn;
 #pragma unroll 1
@@ -81,10 +89,14 @@ struct Block {
          column += layout.depth()) {
       TransferBarrier& filled = barriers().filled[turn.slot];
       wait_until_emptied(turn);
-      filled.arrive_expecting(layout.scales_at());
+      filled.arrive_expecting(layout.scales_at() + scale_bytes);
       load_boxes(stage(turn) + layout.weight_bytes(), maps.x, extent.token,
                  column / (kLineBytes / 2), filled);
       load_boxes(stage(turn), maps.weights, extent.row, column / kBoxDepth, filled);
+      if (source.is_copied) {
+        load_boxes(stage(turn) + layout.scales_at(), maps.scales, extent.row, source.box_at(column),
+                   filled);
+      }
       turn.advance(1, layout.stages);
     }
   }
@@ -111,12 +123,7 @@ struct Block {
 #pragma unroll 1
     for (int column = first_stage * layout.depth(); column < extent.depth;
          column += warps * layout.depth()) {
-      fetcher.fetch(column);
-      if (weight.nested_absmax) {
-        wait_for_copies<0>();
-        __syncwarp();
-        fetcher.decode_nested(map, offset);
-      }
+      fetcher.fetch(column, map, offset);
       wait_until_emptied(turn);
       fetcher.store(shared_address(stage(turn)));
       barriers().filled[turn.slot].arrive();
@@ -128,24 +135,40 @@ struct Block {
   // Waits for the warps that multiply, and not for the helpers.
   MANYGPU_DEVICE void meet() const { meet_at_named_barrier(kMultipliers, layout.warps() * kLanes); }
 
-  template <class T, int kTiles>
-  MANYGPU_DEVICE void multiply() const {
-    fill_table(tiled, reinterpret_cast<Packet*>(memory), layout.warps());
-    const uint32_t table = pinned(shared_address(memory));
-    WarpProduct<T, kTiles, 64> product(layout, extent.tokens, table);
+  template <Reading kReading, class Product>
+  MANYGPU_DEVICE void add_stages(Product& product, const ScaleSource& source,
+                                 uint32_t table) const {
+    ScaleReader<kReading> scales(layout, source, product.first_row(), product.first_column());
+    const int end = pinned(extent.column + extent.depth);
     const int stage_bytes = pinned(layout.stage_bytes()), depth = pinned(layout.depth());
     const int is_first_lane = pinned<int>(lane_index() == 0);
     Barriers& ring = shared_at<Barriers>(table + kBarriersAt);
-    meet();
     Turn turn;
     // Only a last stage can end before this warp's columns, and nothing waits to refill that.
 #pragma unroll 1
-    for (int left = extent.depth - product.first_column(); left > 0; left -= depth) {
+    for (int column = extent.column + product.first_column(); column < end; column += depth) {
+      const uint32_t stage = table + kStagesAt + turn.slot * stage_bytes;
       ring.filled[turn.slot].wait(turn.parity);
-      product.template add_stage<true>(table + kStagesAt + turn.slot * stage_bytes);
+      product.template add_stage<true>(
+          stage, [&](int block) { return scales.of_block(stage, column, block); });
       __syncwarp();
       if (is_first_lane) ring.emptied[turn.slot].arrive();
       turn.advance(1, layout.stages);
+    }
+  }
+
+  template <class T, int kTiles>
+  MANYGPU_DEVICE void multiply(const ScaleSource& source) const {
+    fill_table(tiled, reinterpret_cast<Packet*>(memory), layout.warps());
+    const uint32_t table = pinned(shared_address(memory));
+    WarpProduct<T, kTiles, 64> product(layout, extent.tokens, table);
+    meet();
+    if constexpr (kTiles == 8) {  // there are no registers to keep a scale in
+      add_stages<Reading::each>(product, source, table);
+    } else if (source.shift == kScaleBlockShift) {
+      add_stages<Reading::pair>(product, source, table);
+    } else {
+      add_stages<Reading::one_for_both>(product, source, table);
     }
     let_next_kernel_start();
     float* sums = reinterpret_cast<float*>(memory + kStagesAt);

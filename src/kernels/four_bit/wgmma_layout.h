@@ -16,7 +16,6 @@ inline constexpr int kStepSlices = kBoxLineBytes / kWgmmaDepth;     // products
 inline constexpr int kMostWeightStages = 4, kMostXStages = 8;
 
 // A stage's scales lie before its codes: those of the even rows, and then those of the odd rows.
-inline constexpr int kScaleLineBytes = kBoxSteps * sizeof(float);
 inline constexpr int kOddScalesAt = 2048, kCodesAt = 2 * kOddScalesAt;
 
 // Each is one kernel. A warpgroup takes 64 rows, and more tokens leave registers for fewer groups.

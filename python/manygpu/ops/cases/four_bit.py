@@ -122,6 +122,17 @@ def _long_blocks(place: Place) -> None:
         _expect_variant(place, q, on_matrix_cores=True)
 
 
+def _scales_for_few_rows(place: Place) -> None:
+    """A line of scales may span two stages, and a split may begin in the middle of one."""
+    for depth, block_size, (warps, tokens) in product(
+        (1536, 1792), (64, 128), ((4, 2), (8, 2), (16, 9), (4, 20), (4, 40))
+    ):
+        q = random_weight((70, depth), block_size=block_size)
+        with forced(row_warps=2, warps=warps, splits=2, stages=2, wgmma=0):
+            check_product(place, q, tokens)
+        _expect_variant(place, q, on_matrix_cores=True)
+
+
 def _any_depth(place: Place, dtype: str) -> None:
     q = random_weight((5, 333), dtype, block_size=128, nested=True)
     check_product(place, q, 2, dtype)
@@ -221,6 +232,7 @@ def cases() -> Iterator[Case]:
         run = partial(_more_tiles_than_blocks, tokens=tokens)
         yield Case(f"linear_4bit {tokens} rows in many tiles", run, "medium", ("wgmma",))
     yield Case("linear_4bit long blocks", _long_blocks, requires=("wgmma",))
+    yield Case("linear_4bit scales for few rows", _scales_for_few_rows, requires=("wgmma",))
     yield Case("linear_4bit block sizes", _block_sizes)
     yield Case("linear_4bit views", _views)
     yield Case("linear_4bit empty", _empty)
