@@ -127,15 +127,16 @@ __global__ void __launch_bounds__(kMostThreads, kKind == Kind::plain ? 4 : 3)
   }
 }
 
-// The figures below were measured on an H100, and other GPUs take them over.
+// The figures below were measured on Hopper, and other GPUs take them over.
 namespace {
 
 int team_size(const Queue& queue, const Job& job) {
   constexpr int kLanesPerUnit = 900;  // that shared memory should have room for
-  constexpr int kMostPerLane = 8;     // packets; 16 cost up to 4%, and 4 up to 18%
   const Device& device = queue.device();
   const int packets = row_packets(job), room = device.shared_memory / sizeof(Packet);
-  const int64_t to_fit = ceil_div(packets, std::min(room / kLanesPerUnit, kMostPerLane));
+  // Packets. On an H200, 16 cost up to 9% and 5 up to 18%. With exactly 12, banks collide.
+  const int most_per_lane = job.vocabulary * size_of(job.type) % (12 * sizeof(Packet)) ? 13 : 8;
+  const int64_t to_fit = ceil_div(packets, std::min(room / kLanesPerUnit, most_per_lane));
   const int64_t to_fill_gpu =
       std::min<int64_t>(kLanesPerUnit / 2 * device.compute_units / job.rows, packets);
   const int64_t lanes = queue.knob("team", std::max(to_fit, to_fill_gpu));

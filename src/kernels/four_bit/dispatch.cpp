@@ -15,14 +15,24 @@ bool is_in_packets(const Linear& job) {
   return job.k > 0 && job.k <= kLongestRow && job.k % kSmallestBlock == 0 && addresses % 16 == 0;
 }
 
+#if MANYGPU_BUILT_WGMMA
+// Measured on an H200. Past 16 tokens, the kernel for few tokens wins only if they nearly fill its
+// tiles, and its smallest blocks just fill the GPU.
+bool prefers_wgmma(const Device& device, const Linear& job) {
+  if (!supports_tma(device, job)) return job.m > 8;
+  const int64_t rows_at_once = 32 * device.compute_units;
+  const bool fits = job.n <= rows_at_once && job.n > rows_at_once * 7 / 8;
+  return job.m > 16 && !(fits && job.m >= 24 && job.m <= 32);
+}
+#endif
+
 Variant variant_for(const Queue& queue, const Linear& job) {
   [[maybe_unused]] const Device& device = queue.device();
   if (!is_in_packets(job)) return run_elements;
   if (job.type == MANYGPU_FLOAT32 || !queue.knob("matrix_cores", 1)) return run_rows;
 #if MANYGPU_BUILT_WGMMA
-  // From 17 to 32 tokens, on an H200: the other kernel starts sooner, and this one is faster after.
-  const bool has_many_tokens = job.m > (job.n * job.k > 4096 * 4096 ? 16 : 32);
-  if (queue.knob("wgmma", has_many_tokens) && supports_wgmma(device, job)) return run_wgmma;
+  if (queue.knob("wgmma", prefers_wgmma(device, job)) && supports_wgmma(device, job))
+    return run_wgmma;
   if (supports_tma(device, job)) return run_tma;
 #endif
 #if MANYGPU_BUILT_MMA

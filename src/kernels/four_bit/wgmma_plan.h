@@ -110,7 +110,7 @@ inline WgmmaPlan plan_wgmma(const Queue& queue, const Linear& job) {
   const Device& device = queue.device();
   WgmmaPlan best = cheapest_plan(queue, job);
   // Stages beyond what hides the latency only delay the first.
-  const int enough = best.tokens <= 32 ? 3 : 2;
+  const int enough = best.tokens <= 48 ? 3 : 2;
   best.weight_stages = std::clamp<int>(queue.knob("stages", enough), 2, kMostWeightStages);
   const int room = (device.shared_memory - best.x_at()) / best.x_bytes();
   const int wanted = queue.knob("x_stages", kMostXStages / kTileKinds[best.kind].x_steps());
