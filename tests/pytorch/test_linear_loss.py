@@ -140,6 +140,37 @@ def test_a_bias_is_added_before_the_logits_are_rounded(device, dtype, vocabulary
         assert (our - right).norm() <= 1.3 * (their - right).norm()
 
 
+@pytest.mark.parametrize(
+    ("options", "ignored", "upstream"),
+    [
+        ({}, 0, 1020),
+        ({}, 510, 510),
+        ({"n_items": 1020}, 0, 1020),
+        ({"chunk_size": 256}, 0, 1020),
+        ({"reduction": "sum", "label_smoothing": 1 / 510}, 0, 510 / 509),
+    ],
+    ids=str,
+)
+def test_an_upstream_gradient_that_undoes_the_mean(device, options, ignored, upstream):
+    """PyTorch's gradient at each label is then exactly -1, so its error is at its least."""
+    x, w, _, _ = problem(device, torch.bfloat16, (1020,), 32, 4096)
+    w.data /= 8
+    labels = torch.randint(4096, (1020,), device=device)
+    labels[:ignored] = -100
+    shared = {key: options[key] for key in options.keys() & {"reduction", "label_smoothing"}}
+    exact = [each.detach().double().requires_grad_() for each in (x, w)]
+    expected, theirs, ours = (
+        torch.autograd.grad(upstream * loss, leaves)
+        for loss, leaves in (
+            (functional.cross_entropy(functional.linear(*exact), labels, **shared), exact),
+            (functional.cross_entropy((x @ w.T).float(), labels, **shared), (x, w)),
+            (linear_cross_entropy(x, w, labels, **options), (x, w)),
+        )
+    )
+    for our, their, right in zip(ours, theirs, expected, strict=True):
+        assert (our - right).norm() <= 2 * (their - right).norm()
+
+
 @pytest.mark.parametrize("vocabulary", [4003, 4104])
 def test_tiles_see_the_same_logits_as_chunks_with_a_bias(device, vocabulary):
     """A logit that differed in its last bit would give a sure row a large gradient."""

@@ -64,8 +64,10 @@ def linear_cross_entropy(
     needed = [is_early and it is not None and it.requires_grad for it in (x, weight, bias)]
     plan = Plan(chunk_size, accum_dtype, bool(low_memory))
     wanted += wanted_gradients(needed, plan)
+    rounds_early = any(needed) and x.dtype == torch.bfloat16
+    assumed = _assumed_upstream(target, options) if rounds_early else None
     loss, z_term, predictions = linear_loss_operator(
-        x, weight, bias, target.reshape(-1), None, wanted, *plan, *options
+        x, weight, bias, target.reshape(-1), assumed, wanted, *plan, *options
     )[:3]
 
     shape = target.shape if reduction == "none" else ()
@@ -78,6 +80,20 @@ def linear_cross_entropy(
         tokens = _metrics.predicted_tokens(predictions.view(target.shape), target, options)
     z_term = z_term.view(shape) if return_z_loss else None
     return _metrics.CrossEntropyOutput(loss.view(shape), z_term, accuracy, tokens)
+
+
+def _assumed_upstream(target: Tensor, options: Options) -> Tensor:
+    """From 1 to 2, so that the gradient at a label of no probability is a power of two.
+
+    Early in training that is nearly every label. Any other value would be rounded the same way in
+    every row, before the true upstream gradient is known.
+    """
+    count = target.new_ones(())
+    if options.reduction == "mean":
+        count = _metrics.kept_rows(target, options) if options.n_items is None else options.n_items
+    at_label = abs((1 - options.label_smoothing) * (options.logit_scale or 1)) or 1
+    mantissa, _ = torch.frexp(count.sum(dtype=torch.float32).to(target.device) / at_label)
+    return (2 * mantissa).clamp(min=1)
 
 
 def _check_tensors(

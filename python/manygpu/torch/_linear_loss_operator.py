@@ -54,12 +54,12 @@ def _fake(x: Tensor, weight: Tensor, bias: Tensor | None, *others: Any) -> tuple
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, weight, bias, labels, grad_output, flags, *values = inputs
+    x, weight, bias, labels, assumed_upstream, flags, *values = inputs
     ctx.plan, options = _settings(values)
-    save(ctx, (x, weight, bias, labels), options)
+    save(ctx, (x, weight, bias, labels, assumed_upstream), options)
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)  # or zeros as large as the weight would arrive
-    can_scale = grad_output is None and options.reduction != "none"
+    can_scale = options.reduction != "none"
     is_complete = list(flags[3:]) == wanted_gradients(ctx.needs_input_grad, ctx.plan)
     ctx.unscaled = output[3:] if can_scale and is_complete else None
 
@@ -68,7 +68,8 @@ def _backward(ctx: Any, grad_output: Tensor | None, *_: None) -> tuple[Tensor | 
     refuse_second_derivative("manygpu.torch.linear_cross_entropy")
     if grad_output is None:
         return (None,) * len(ctx.needs_input_grad)
-    tensors, options = restore(ctx)
+    (*tensors, assumed_upstream), options = restore(ctx)
+    factor = grad_output if assumed_upstream is None else grad_output / assumed_upstream
     tensors = [None if each is None else each.detach() for each in tensors]
     needed, settings = ctx.needs_input_grad[:3], (*ctx.plan, *options)
     if ctx.unscaled is None:
@@ -78,10 +79,10 @@ def _backward(ctx: Any, grad_output: Tensor | None, *_: None) -> tuple[Tensor | 
         # In place, since a copy is as large as the weight. A second pass then starts afresh.
         (*gradients, row_summary), ctx.unscaled = ctx.unscaled, None
         for gradient in gradients:
-            scale_in_place(gradient, grad_output)
+            scale_in_place(gradient, factor)
     else:
         *unscaled, row_summary = ctx.unscaled
-        factor = grad_output.view(1)  # with an axis, it stays float32
+        factor = factor.view(1)  # with an axis, it stays float32
         gradients = [(each * factor).to(each.dtype) for each in unscaled]
     if needed[1]:
         if not ctx.plan.sums_chunks():
