@@ -37,6 +37,7 @@ __global__ void __launch_bounds__(kMostThreads<kKind>, kKind == Kind::capped ? 3
   __shared__ TransferBarrier arrived[kStages];
   __shared__ TransferBarrier exchanged;
 
+  let_next_kernel_start();
   if (is_already_done(launch.job)) return;
   Slice<T, kKind> slice(launch);
   if (slice.is_trivial()) return slice.finish_trivial();  // the whole cluster leaves here

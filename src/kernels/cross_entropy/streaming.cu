@@ -48,6 +48,7 @@ __global__ void __launch_bounds__(kMaxRowThreads, 2)
   constexpr bool kSmoothing = Arithmetic<kKind>::kSmoothing;
   extern __shared__ Packet kept[];
 
+  let_next_kernel_start();
   if (is_already_done(launch.job)) return;
   Slice<T, kKind> slice(launch);
   if (slice.is_trivial()) {

@@ -17,11 +17,11 @@ bool is_in_packets(const Linear& job) {
 
 #if MANYGPU_BUILT_WGMMA
 // Measured on an H200. Past 16 tokens, the kernel for few tokens wins only if they nearly fill its
-// tiles, and its smallest blocks just fill the GPU.
+// tiles, its smallest blocks just fill the GPU, and K is short.
 bool prefers_wgmma(const Device& device, const Linear& job) {
   if (!supports_tma(device, job)) return job.m > 8;
   const int64_t rows_at_once = 32 * device.compute_units;
-  const bool fits = job.n <= rows_at_once && job.n > rows_at_once * 7 / 8;
+  const bool fits = job.n <= rows_at_once && job.n > rows_at_once * 7 / 8 && job.k <= 4096;
   return job.m > 16 && !(fits && job.m >= 24 && job.m <= 32);
 }
 #endif

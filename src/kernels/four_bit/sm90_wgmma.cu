@@ -188,7 +188,7 @@ bool supports_wgmma(const Device& device, const Linear& job) {
 // little less, so a near tie goes to cuBLAS.
 bool beats_dense_product(const Queue& queue, const Linear& job) {
   const float dense = 4.4f + 1e-6f * job.n * job.k * (1.3f + 0.0024f * job.m);
-  return estimated_time(job, cheapest_plan(queue, job)) < 0.95f * dense;
+  return estimated_time(job, cheapest_plan(queue, job)) < 0.9f * dense;
 }
 
 static runtime::BoxedMatrix bytes_at(const void* data, int64_t rows, int64_t row_bytes,
