@@ -184,11 +184,10 @@ bool supports_wgmma(const Device& device, const Linear& job) {
          std::max(job.m, job.k) * job.n <= kMostElements;
 }
 
-// The time of dequantising and then cuBLAS was fitted on an H100, in microseconds. An H200 takes a
-// little less, so a near tie goes to cuBLAS.
+// The time of dequantising and then cuBLAS was fitted on an H100 and an H200, in microseconds.
 bool beats_dense_product(const Queue& queue, const Linear& job) {
-  const float dense = 4.4f + 1e-6f * job.n * job.k * (1.3f + 0.0024f * job.m);
-  return estimated_time(job, cheapest_plan(queue, job)) < 0.9f * dense;
+  const float dense = 4.9f + 1e-6f * job.n * job.k * (0.7f + 0.0024f * job.m);
+  return estimated_time(job, cheapest_plan(queue, job)) < dense;
 }
 
 static runtime::BoxedMatrix bytes_at(const void* data, int64_t rows, int64_t row_bytes,
