@@ -22,6 +22,19 @@ def expected_of(x, w, b, labels, **options):
     return reference(functional.linear(x.double(), w.double(), b.double()), labels, **options)
 
 
+def errors_over_pytorchs(loss, leaves, labels, upstream, **options):
+    """For each leaf, its gradient's error against float64, over plain PyTorch's in its dtype."""
+    exact = [each.detach().double().requires_grad_() for each in leaves]
+    exact_loss = functional.cross_entropy(functional.linear(*exact), labels, **options)
+    plain_loss = functional.cross_entropy(functional.linear(*leaves).float(), labels, **options)
+    expected = torch.autograd.grad(upstream * exact_loss, exact)
+    theirs, ours = (torch.autograd.grad(upstream * each, leaves) for each in (plain_loss, loss))
+    return [
+        (our - right).norm() / (their - right).norm()
+        for our, their, right in zip(ours, theirs, expected, strict=True)
+    ]
+
+
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @pytest.mark.parametrize("chunk_size", [None, 1, 100])
 def test_loss_metrics_and_gradients_match_float64(device, options, chunk_size):
@@ -106,17 +119,9 @@ def test_the_weights_gradient_is_within_twice_pytorchs_error(
     device, dtype, upstream, rows, width, vocabulary, chunk_size
 ):
     x, w, _, labels = problem(device, dtype, (rows,), width, vocabulary)
-    exact = w.detach().double().requires_grad_()
-    losses = (
-        functional.cross_entropy(x.double() @ exact.T, labels),
-        functional.cross_entropy((x @ w.T).float(), labels),
-        linear_cross_entropy(x, w, labels, chunk_size=chunk_size),
-    )
-    expected, theirs, ours = (
-        torch.autograd.grad(1024 * upstream * loss, leaf)[0].double()
-        for loss, leaf in zip(losses, (exact, w, w), strict=True)
-    )
-    assert (ours - expected).norm() <= 2 * (theirs - expected).norm()
+    loss = linear_cross_entropy(x, w, labels, chunk_size=chunk_size)
+    _, weights_error = errors_over_pytorchs(loss, (x, w), labels, 1024 * upstream)
+    assert weights_error <= 2
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
@@ -127,17 +132,9 @@ def test_a_bias_is_added_before_the_logits_are_rounded(device, dtype, vocabulary
     x, w, b, _ = problem(device, dtype, (8192,), 64, vocabulary)
     w.data *= 4
     labels = torch.multinomial(functional.linear(x, w, b).float().softmax(1), 1)[:, 0]
-    exact = [each.detach().double().requires_grad_() for each in (x, w, b)]
-    expected = gradients(functional.cross_entropy(functional.linear(*exact), labels) * 64, *exact)
-    theirs, ours = (
-        gradients(loss * 64, x, w, b)
-        for loss in (
-            functional.cross_entropy(functional.linear(x, w, b).float(), labels),
-            linear_cross_entropy(x, w, labels, b, low_memory=low_memory),
-        )
-    )
-    for our, their, right in zip(ours, theirs, expected, strict=True):
-        assert (our - right).norm() <= 1.3 * (their - right).norm()
+    loss = linear_cross_entropy(x, w, labels, b, low_memory=low_memory)
+    for error in errors_over_pytorchs(loss, (x, w, b), labels, 64 * 0.3):
+        assert error <= 1.3
 
 
 @pytest.mark.parametrize(
@@ -158,17 +155,9 @@ def test_an_upstream_gradient_that_undoes_the_mean(device, options, ignored, ups
     labels = torch.randint(4096, (1020,), device=device)
     labels[:ignored] = -100
     shared = {key: options[key] for key in options.keys() & {"reduction", "label_smoothing"}}
-    exact = [each.detach().double().requires_grad_() for each in (x, w)]
-    expected, theirs, ours = (
-        torch.autograd.grad(upstream * loss, leaves)
-        for loss, leaves in (
-            (functional.cross_entropy(functional.linear(*exact), labels, **shared), exact),
-            (functional.cross_entropy((x @ w.T).float(), labels, **shared), (x, w)),
-            (linear_cross_entropy(x, w, labels, **options), (x, w)),
-        )
-    )
-    for our, their, right in zip(ours, theirs, expected, strict=True):
-        assert (our - right).norm() <= 2 * (their - right).norm()
+    loss = linear_cross_entropy(x, w, labels, **options)
+    for error in errors_over_pytorchs(loss, (x, w), labels, upstream, **shared):
+        assert error <= 2
 
 
 @pytest.mark.parametrize("vocabulary", [4003, 4104])
