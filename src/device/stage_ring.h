@@ -19,22 +19,25 @@ struct RingPosition {
 template <int kMostStages>
 struct RingBarriers {
   TransferBarrier filled[kMostStages];
-  TransferBarrier emptied[kMostStages];  // by one lane of each warp that reads the stage
+  TransferBarrier emptied[kMostStages];
 
   // By one thread, before the block meets. Lanes would take turns, each with a fence of its own.
-  MANYGPU_DEVICE void init(int reading_warps) {
+  // The counts are of the threads that arrive. One lane may do so for its warp.
+  MANYGPU_DEVICE void init(int readers, int fillers = 1) {
 #pragma unroll
     for (int stage = 0; stage < kMostStages; ++stage) {
-      filled[stage].init(1);
-      emptied[stage].init(reading_warps);
+      filled[stage].init(fillers);
+      emptied[stage].init(readers);
     }
     TransferBarrier::publish();
   }
 
-  // Waits until the stage is free, and returns the barrier that its copies must name. The first
-  // lap passes at once: a new barrier counts as having ended a phase of parity 1.
+  // The first lap passes at once: a new barrier counts as having ended a phase of parity 1.
+  MANYGPU_DEVICE void wait_until_free(RingPosition at) { emptied[at.stage].wait(at.lap ^ 1); }
+
+  // Returns the barrier that the stage's copies must name.
   MANYGPU_DEVICE TransferBarrier& begin_filling(RingPosition at, uint32_t bytes) {
-    emptied[at.stage].wait(at.lap ^ 1);
+    wait_until_free(at);
     filled[at.stage].arrive_expecting(bytes);
     return filled[at.stage];
   }

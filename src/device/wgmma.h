@@ -69,8 +69,10 @@ MANYGPU_DEVICE void wgmma_finish(Sum (&sums)[kCount]) {
 // clang-format off
 #define MANYGPU_NAMES_8 \
   "%0, %1, %2, %3, %4, %5, %6, %7"
-#define MANYGPU_NAMES_16 MANYGPU_NAMES_8 ", " \
-  "%8, %9, %10, %11, %12, %13, %14, %15"
+#define MANYGPU_NAMES_12 MANYGPU_NAMES_8 ", " \
+  "%8, %9, %10, %11"
+#define MANYGPU_NAMES_16 MANYGPU_NAMES_12 ", " \
+  "%12, %13, %14, %15"
 #define MANYGPU_NAMES_24 MANYGPU_NAMES_16 ", " \
   "%16, %17, %18, %19, %20, %21, %22, %23"
 #define MANYGPU_NAMES_32 MANYGPU_NAMES_24 ", " \
@@ -95,6 +97,7 @@ MANYGPU_DEVICE void wgmma_finish(Sum (&sums)[kCount]) {
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define MANYGPU_SUMS_4(c, i) c(sums[i]), c(sums[i + 1]), c(sums[i + 2]), c(sums[i + 3])
 #define MANYGPU_SUMS_8(c, i) MANYGPU_SUMS_4(c, i), MANYGPU_SUMS_4(c, i + 4)
+#define MANYGPU_SUMS_12(c, i) MANYGPU_SUMS_8(c, i), MANYGPU_SUMS_4(c, i + 8)
 #define MANYGPU_SUMS_16(c, i) MANYGPU_SUMS_8(c, i), MANYGPU_SUMS_8(c, i + 8)
 #define MANYGPU_SUMS_24(c, i) MANYGPU_SUMS_16(c, i), MANYGPU_SUMS_8(c, i + 16)
 #define MANYGPU_SUMS_32(c, i) MANYGPU_SUMS_24(c, i), MANYGPU_SUMS_8(c, i + 24)
@@ -140,6 +143,7 @@ MANYGPU_WGMMA(256, 128, "%128, %129", "%130")
   MANYGPU_WGMMA_ADD(Float16, float, "+f", #columns "k16.f32.f16.f16", count, a_and_b, flag, ", 1, 1, 0") \
   MANYGPU_WGMMA_ADD(BFloat16, float, "+f", #columns "k16.f32.bf16.bf16", count, a_and_b, flag, ", 1, 1, 0")
 MANYGPU_WGMMA_ADDS(16, 8, "{%8, %9, %10, %11}, %12", "%13")
+MANYGPU_WGMMA_ADDS(24, 12, "{%12, %13, %14, %15}, %16", "%17")
 MANYGPU_WGMMA_ADDS(32, 16, "{%16, %17, %18, %19}, %20", "%21")
 MANYGPU_WGMMA_ADDS(48, 24, "{%24, %25, %26, %27}, %28", "%29")
 MANYGPU_WGMMA_ADDS(64, 32, "{%32, %33, %34, %35}, %36", "%37")

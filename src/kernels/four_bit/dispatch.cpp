@@ -16,13 +16,12 @@ bool is_in_packets(const Linear& job) {
 }
 
 #if MANYGPU_BUILT_WGMMA
-// Measured on an H200. Past 16 tokens, the kernel for few tokens wins only if they nearly fill its
-// tiles, its smallest blocks just fill the GPU, and K is short.
+// Measured on an H100 and an H200. The kernels for few tokens keep their lead for longer where
+// their smallest blocks all run at once, and K is too short to be worth sharing out.
 bool prefers_wgmma(const Device& device, const Linear& job) {
-  if (!supports_tma(device, job)) return job.m > 8;
-  const int64_t rows_at_once = 32 * device.compute_units;
-  const bool fits = job.n <= rows_at_once && job.n > rows_at_once * 7 / 8 && job.k <= 4096;
-  return job.m > 16 && !(fits && job.m >= 24 && job.m <= 32);
+  const bool is_small = job.n <= 32 * device.compute_units && job.k <= 4096 && job.k < 4 * job.n;
+  if (supports_tma(device, job)) return job.m > (is_small ? 32 : 16);
+  return job.m > (is_small ? 12 : 8);
 }
 #endif
 

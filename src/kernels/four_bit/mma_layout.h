@@ -11,8 +11,10 @@ inline constexpr int kWarpDepth = 128;  // the columns that a warp takes from a 
 inline constexpr int kTileTokens = 8;
 inline constexpr int kMaxStages = 5;
 
-// The sums of four tiles need more registers than sixteen warps can have.
-MANYGPU_ANYWHERE constexpr int most_warps_for(int tiles) { return tiles >= 4 ? 8 : 16; }
+// The sums of more than two tiles need more registers than sixteen warps can have.
+MANYGPU_ANYWHERE constexpr int most_warps_for(int tiles) {
+  return tiles >= 4 ? 8 : tiles == 3 ? 12 : 16;
+}
 
 // Each bank has its own copy of the table from a byte to its two codes, so look-ups never collide.
 inline constexpr int kTableEntryBytes = kLanes * sizeof(uint32_t);

@@ -23,6 +23,7 @@ template <class Visit>
 void with_tiles(int tiles, Visit&& visit) {
   if (tiles == 1) return visit(std::integral_constant<int, 1>{});
   if (tiles == 2) return visit(std::integral_constant<int, 2>{});
+  if (tiles == 3) return visit(std::integral_constant<int, 3>{});
   if (tiles == 4) return visit(std::integral_constant<int, 4>{});
   visit(std::integral_constant<int, 8>{});
 }
@@ -76,8 +77,7 @@ inline MmaPlan plan_tokens(const Device& device, const Linear& job) {
             .tiles = kNarrowTiles};
   }
   const int most_tiles = device.shared_memory >= 160 * 1024 ? 8 : 4;
-  int tiles = 1;
-  while (tiles < most_tiles && tiles * kTileTokens < job.m) tiles *= 2;
+  const int tiles = job.m > 4 * kTileTokens ? most_tiles : ceil_div<int>(job.m, kTileTokens);
   const int tokens = tiles > 1 ? tiles * kTileTokens : job.m;
   return {.layout = {.tokens = tokens, .scale_width = 64}, .tiles = tiles};
 }

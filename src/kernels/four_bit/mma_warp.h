@@ -11,18 +11,21 @@
 
 namespace manygpu::four_bit {
 
-template <class T, int kTiles, int kScaleWidth>
+// With kEndsWithX, the last tile has room in a stage only for the tokens that exist.
+template <class T, int kTiles, int kScaleWidth, bool kEndsWithX = kTiles == 1>
 class WarpProduct {
  public:
   MANYGPU_DEVICE WarpProduct(const MmaLayout& layout, int tokens, uint32_t table)
-      : layout_(layout), tokens_(tokens), has_token_(pinned<int>(token_of(group()) < tokens)) {
+      : layout_(layout),
+        tokens_(tokens),
+        has_last_token_(pinned<int>((kTiles - 1) * kTileTokens + token_of(group()) < tokens)) {
     const int lane = lane_index();
     depth_warp_ = wave_index() & ((1 << layout.depth_shift) - 1);
     first_row_ = (wave_index() >> layout.depth_shift) * kWarpRows;
     table_ = pinned<uint32_t>(table + lane * sizeof(uint32_t));
     weight_at_ = pinned<uint32_t>(layout.weight_at(first_row_ + lane, depth_warp_ * 4));
 #pragma unroll
-    for (int i = 0; i < (kTiles == 1 ? 2 : 1); ++i) {
+    for (int i = 0; i < (kEndsWithX ? 2 : 1); ++i) {
       x_at_[i] =
           pinned<uint32_t>(layout.x_at(token_of(group()), (depth_warp_ * 2 + i) * 8 + lane % 4));
     }
@@ -82,8 +85,10 @@ class WarpProduct {
   // A token that does not exist gets stale values, and its sums are never stored.
   MANYGPU_DEVICE void load_x(uint32_t stage, int tile, int chunk, Packet& x) const {
     const uint32_t half_line = chunk % 2 * kLineBytes / 2;
-    if constexpr (kTiles == 1) {
-      load_shared_if(has_token_, stage + (x_at_[chunk / 2] ^ half_line), x);
+    if constexpr (kEndsWithX) {
+      const uint32_t at = stage + (x_at_[chunk / 2] ^ half_line) + tile * kTileTokens * kLineBytes;
+      if (tile == kTiles - 1) return load_shared_if(has_last_token_, at, x);
+      x = shared_at<Packet>(at);
     } else {
       const int lines = (chunk / 2 * kTiles + tile) * kTileTokens;
       x = shared_at<Packet>(stage + (x_at_[0] ^ half_line) + lines * kLineBytes);
@@ -100,7 +105,8 @@ class WarpProduct {
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
       // The branch also keeps the compiler from having every tile under way, which would spill.
-      if (kTiles == 8 && tile > 0 && tile % 3 == 0 && pinned(tokens_) <= tile * kTileTokens) break;
+      const bool may_end = kTiles == 3 ? tile == 2 : kTiles == 8 && tile > 0 && tile % 3 == 0;
+      if (may_end && pinned(tokens_) <= tile * kTileTokens) break;
       float unscaled[2][4] = {};
 #pragma unroll
       for (int i = 0; i < kChunks; ++i) {
@@ -120,7 +126,7 @@ class WarpProduct {
   }
 
   const MmaLayout& layout_;
-  int tokens_, has_token_, depth_warp_, first_row_;
+  int tokens_, has_last_token_, depth_warp_, first_row_;
   uint32_t table_, weight_at_, x_at_[2];
   Packet x_[kChunks] = {};
   float sums_[kTiles][2][4] = {};

@@ -99,6 +99,7 @@ static Maps maps_for(const Linear& job, const MmaLayout& layout) {
 void run_tma(const Queue& queue, const Linear& job) {
   queue.name_variant("tma");
   MmaPlan plan = plan_mma(queue, job);
+  if (ends_with_x(plan.tiles)) plan.layout.tokens = std::min<int64_t>(plan.layout.tokens, job.m);
   const Tiled tiled = begin_tiled(queue, job, plan.layout.depth(), plan.splits);
   const Maps maps = maps_for(job, plan.layout);
   const auto launch = job.type == MANYGPU_BFLOAT16 ? launch_tma<BFloat16> : launch_tma<Float16>;

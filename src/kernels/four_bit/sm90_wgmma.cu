@@ -172,6 +172,8 @@ __global__ void __launch_bounds__(threads_for(kMostGroups), 1)
     if (lane_index() == 0) copy_x<kKind>(launch, shared);
   } else if (copier == 2 && lane_index() == 0) {
     prefetch_weights(launch);
+  } else if (copier == 3) {
+    prefetch_nested_map(launch.tiled.job.weight);
   }
 }
 

@@ -3,9 +3,11 @@
 
 #include "device/async_copy.h"
 #include "device/named_barrier.h"
+#include "device/stage_ring.h"
 #include "device/tensor_map.h"
 #include "kernels/four_bit/mma_block.h"
 #include "kernels/four_bit/mma_warp.h"
+#include "kernels/four_bit/scale_prefetch.h"
 #include "kernels/four_bit/tma_scales.h"
 
 namespace manygpu::four_bit {
@@ -13,25 +15,16 @@ namespace manygpu::four_bit {
 constexpr int kBarriersReady = 1, kMultipliers = 2;  // named barriers
 constexpr int kHelperWarps = 1 + kScaleWarps;
 
+// Whether a stage's last tile has room only for the tokens that exist. The copy engine is slower to
+// fill a line with zeros than to read it, but eight tiles have no registers for the addresses.
+MANYGPU_ANYWHERE constexpr bool ends_with_x(int tiles) { return tiles < 8; }
+
 struct Maps {
   TensorMap weights, x, scales;
   ScaleSource source;
 };
 
-struct Barriers {
-  TransferBarrier filled[kMaxStages], emptied[kMaxStages];
-};
-
-// A position in the ring of stages.
-struct Turn {
-  int slot = 0, parity = 0;
-
-  // `steps` is at most `stages`.
-  MANYGPU_DEVICE void advance(int steps, int stages) {
-    slot += steps;
-    if (slot >= stages) slot -= stages, parity ^= 1;
-  }
-};
+using Barriers = RingBarriers<kMaxStages>;
 
 struct Block {
   const Tiled& tiled;
@@ -42,39 +35,30 @@ struct Block {
   MANYGPU_DEVICE Barriers& barriers() const {
     return *reinterpret_cast<Barriers*>(memory + kBarriersAt);
   }
-  MANYGPU_DEVICE char* stage(Turn turn) const {
-    return memory + kStagesAt + turn.slot * layout.stage_bytes();
-  }
-  // The first round passes at once: a new barrier counts as having ended a phase of parity 1.
-  MANYGPU_DEVICE void wait_until_emptied(Turn turn) const {
-    barriers().emptied[turn.slot].wait(turn.parity ^ 1);
+  MANYGPU_DEVICE char* stage(RingPosition ring) const {
+    return memory + kStagesAt + ring.stage * layout.stage_bytes();
   }
 
   // A prefetch may go before the wait for the previous kernel: L2 sees whatever that one writes.
   MANYGPU_DEVICE void prepare(const Maps& maps) const {
     prefetch(maps.weights);
     prefetch(maps.x);
-    if (maps.source.is_copied) prefetch(maps.scales);
-#pragma unroll
-    for (int slot = 0; slot < kMaxStages; ++slot) {
-      // The copier arrives, and so does each lane that brings scales.
-      barriers().filled[slot].init(maps.source.is_copied ? 1 : 1 + kLanes);
-      barriers().emptied[slot].init(layout.warps());
-    }
-    TransferBarrier::publish();
+    const bool is_copied = maps.source.is_copied;
+    if (is_copied) prefetch(maps.scales);
+    // Where lanes store the scales, every lane on both sides arrives. Racecheck sees no other
+    // order.
+    barriers().init(layout.warps() * (is_copied ? 1 : kLanes), is_copied ? 1 : 1 + kLanes);
     prefetch_boxes(maps.weights, extent.row, extent.column / kBoxDepth);
-    if (maps.source.is_copied) {
-      prefetch_boxes(maps.scales, extent.row, maps.source.box_at(extent.column));
-    }
+    if (is_copied) prefetch_boxes(maps.scales, extent.row, maps.source.box_at(extent.column));
   }
 
   MANYGPU_DEVICE void prefetch_scales(int warp) const {
     const Linear& job = tiled.job;
-    const int size = job.weight.nested_absmax ? 1 : sizeof(float);
+    if (warp == kScaleWarps - 1) prefetch_nested_map(job.weight);
 #pragma unroll 1
     for (int row = warp * kLanes + lane_index(); row < extent.rows; row += kScaleWarps * kLanes) {
       const int64_t block = ((extent.row + row) * job.k + extent.column) >> job.weight.block_shift;
-      prefetch_to_l2(static_cast<const char*>(job.weight.absmax) + block * size);
+      prefetch_scale(job.weight, block);
     }
   }
 
@@ -83,21 +67,20 @@ struct Block {
     const ScaleSource& source = maps.source;
     const int scale_bytes = source.is_copied ? source.boxes * layout.rows() * kScaleLineBytes : 0;
     wait_for_previous_kernel();
-    Turn turn;
+    RingPosition ring;
 #pragma unroll 1
     for (int column = extent.column; column < extent.column + extent.depth;
          column += layout.depth()) {
-      TransferBarrier& filled = barriers().filled[turn.slot];
-      wait_until_emptied(turn);
-      filled.arrive_expecting(layout.scales_at() + scale_bytes);
-      load_boxes(stage(turn) + layout.weight_bytes(), maps.x, extent.token,
+      TransferBarrier& filled = barriers().begin_filling(ring, layout.scales_at() + scale_bytes);
+      // The weights go first, since they come from memory and x from the cache.
+      load_boxes(stage(ring), maps.weights, extent.row, column / kBoxDepth, filled);
+      load_boxes(stage(ring) + layout.weight_bytes(), maps.x, extent.token,
                  column / (kLineBytes / 2), filled);
-      load_boxes(stage(turn), maps.weights, extent.row, column / kBoxDepth, filled);
       if (source.is_copied) {
-        load_boxes(stage(turn) + layout.scales_at(), maps.scales, extent.row, source.box_at(column),
+        load_boxes(stage(ring) + layout.scales_at(), maps.scales, extent.row, source.box_at(column),
                    filled);
       }
-      turn.advance(1, layout.stages);
+      ring.advance(layout.stages);
     }
   }
 
@@ -119,15 +102,22 @@ struct Block {
       offset = nested_offset(weight);
     }
     ScaleFetcher fetcher(tiled.job, layout, extent);
-    Turn turn{.slot = first_stage};
+    RingPosition ring{.stage = first_stage};
 #pragma unroll 1
     for (int column = first_stage * layout.depth(); column < extent.depth;
          column += warps * layout.depth()) {
-      fetcher.fetch(column, map, offset);
-      wait_until_emptied(turn);
-      fetcher.store(shared_address(stage(turn)));
-      barriers().filled[turn.slot].arrive();
-      turn.advance(warps, layout.stages);
+      fetcher.fetch(column);
+      if (weight
+              .nested_absmax) {  // only now, so that the map and the first indices travel together
+        wait_for_copies<0>();
+        __syncwarp();
+        fetcher.decode_nested(map, offset);
+      }
+      barriers().wait_until_free(ring);
+      fetcher.store(shared_address(stage(ring)));
+      barriers().filled[ring.stage].arrive();
+#pragma unroll 1
+      for (int i = 0; i < warps; ++i) ring.advance(layout.stages);
     }
     wait_for_copies<0>();
   }
@@ -142,18 +132,20 @@ struct Block {
     const int end = pinned(extent.column + extent.depth);
     const int stage_bytes = pinned(layout.stage_bytes()), depth = pinned(layout.depth());
     const int is_first_lane = pinned<int>(lane_index() == 0);
-    Barriers& ring = shared_at<Barriers>(table + kBarriersAt);
-    Turn turn;
+    Barriers& barriers = shared_at<Barriers>(table + kBarriersAt);
+    meet();
+    RingPosition ring;
     // Only a last stage can end before this warp's columns, and nothing waits to refill that.
 #pragma unroll 1
     for (int column = extent.column + product.first_column(); column < end; column += depth) {
-      const uint32_t stage = table + kStagesAt + turn.slot * stage_bytes;
-      ring.filled[turn.slot].wait(turn.parity);
+      const uint32_t stage = table + kStagesAt + ring.stage * stage_bytes;
+      barriers.filled[ring.stage].wait(ring.lap);
       product.template add_stage<true>(
           stage, [&](int block) { return scales.of_block(stage, column, block); });
-      __syncwarp();
-      if (is_first_lane) ring.emptied[turn.slot].arrive();
-      turn.advance(1, layout.stages);
+      constexpr bool kAllArrive = kReading == Reading::fetched;
+      if (!kAllArrive) __syncwarp();
+      if (kAllArrive || is_first_lane) barriers.emptied[ring.stage].arrive();
+      ring.advance(layout.stages);
     }
   }
 
@@ -161,9 +153,10 @@ struct Block {
   MANYGPU_DEVICE void multiply(const ScaleSource& source) const {
     fill_table(tiled, reinterpret_cast<Packet*>(memory), layout.warps());
     const uint32_t table = pinned(shared_address(memory));
-    WarpProduct<T, kTiles, 64> product(layout, extent.tokens, table);
-    meet();
-    if constexpr (kTiles == 8) {  // there are no registers to keep a scale in
+    WarpProduct<T, kTiles, 64, ends_with_x(kTiles)> product(layout, extent.tokens, table);
+    if (!source.is_copied) {
+      add_stages<Reading::fetched>(product, source, table);
+    } else if constexpr (kTiles == 8) {  // there are no registers to keep a scale in
       add_stages<Reading::each>(product, source, table);
     } else if (source.shift == kScaleBlockShift) {
       add_stages<Reading::pair>(product, source, table);

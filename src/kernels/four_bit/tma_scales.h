@@ -1,8 +1,7 @@
-// The scales in a stage of Hopper's kernel. They lie in boxes, which have a line of four for each
-// row. A block here is 64 columns.
+// The scales in a stage of Hopper's kernel. The copy engine leaves boxes, with a line of four for
+// each row. Warps that fetch them put a lane's four rows side by side. A block here is 64 columns.
 #pragma once
 
-#include "device/async_copy.h"
 #include "device/shared_access.h"
 #include "kernels/four_bit/mma_layout.h"
 
@@ -20,8 +19,8 @@ struct ScaleSource {
   MANYGPU_ANYWHERE int box_at(int column) const { return column >> (shift + 2); }
 };
 
-// How a warp reads the scales of its two blocks. The first two ways take half the loads.
-enum class Reading { pair, one_for_both, each };
+// How a warp reads the scales of its two blocks. Of the ways for boxes, `each` takes most loads.
+enum class Reading { fetched, pair, one_for_both, each };
 
 template <Reading kReading>
 class ScaleReader {
@@ -61,6 +60,29 @@ class ScaleReader {
   float seconds_[4];
 };
 
+// Of rows g, g + 8, g + 16 and g + 24 from `first_row` on, for one of a stage's blocks.
+MANYGPU_DEVICE int fetched_at(const MmaLayout& layout, int block, int first_row, int group) {
+  return layout.scales_at() + (block * layout.pitch() + first_row + group * 4) * sizeof(float);
+}
+
+template <>
+class ScaleReader<Reading::fetched> {
+ public:
+  MANYGPU_DEVICE ScaleReader(const MmaLayout& layout, const ScaleSource&, int first_row,
+                             int first_column)
+      : layout_(layout),
+        at_(pinned<uint32_t>(
+            fetched_at(layout, first_column >> kScaleBlockShift, first_row, lane_index() / 4))) {}
+
+  MANYGPU_DEVICE float4 of_block(uint32_t stage, int, int block) const {
+    return shared_at<float4>(stage + at_ + block * layout_.pitch() * sizeof(float));
+  }
+
+ private:
+  const MmaLayout& layout_;
+  const uint32_t at_;
+};
+
 // One warp's fetch of the scales that the copy engine cannot bring. They wait in registers for
 // their stage. A lane takes squares of four blocks by four rows, 8 apart.
 class ScaleFetcher {
@@ -68,15 +90,31 @@ class ScaleFetcher {
   MANYGPU_DEVICE ScaleFetcher(const Linear& job, const MmaLayout& layout, const Extent& extent)
       : job_(job), layout_(layout), extent_(extent) {}
 
-  // `map` is where the nested map is being copied to.
-  MANYGPU_DEVICE void fetch(int column, uint32_t map, float offset) {
-    const int shift = job_.weight.block_shift - kScaleBlockShift;
+  MANYGPU_DEVICE void fetch(int column) {
     if (!job_.weight.nested_absmax) {  // blocks of 64 never come here: they are always copied
-      return shift == 1 ? fetch_plain<float2>(column, 1) : fetch_plain<float>(column, shift);
+      return shift() == 1 ? fetch_plain<float2>(column, 1) : fetch_plain<float>(column, shift());
     }
-    if (shift == 0) return fetch_nested<uint32_t>(column, 0, map, offset);
-    if (shift == 1) return fetch_nested<uint16_t>(column, 1, map, offset);
-    fetch_nested<uint8_t>(column, shift, map, offset);
+    if (shift() == 0) return fetch_nested<uint32_t>(column, 0);
+    if (shift() == 1) return fetch_nested<uint16_t>(column, 1);
+    fetch_nested<uint8_t>(column, shift());
+  }
+
+  MANYGPU_DEVICE void decode_nested(uint32_t map, float offset) {
+#pragma unroll
+    for (int i = 0; i < kSquares; ++i) {
+      if (!square_at(i).exists) break;
+#pragma unroll
+      for (auto& [line] : lines_[i]) {
+        const uint32_t indices = bit_cast<uint32_t>(line[0]);
+        const float absmax = line[1];
+#pragma unroll
+        for (int block = 0; block < 4; ++block) {
+          const uint32_t picker = uint32_t{sizeof(float)} << 8 * (block >> shift());
+          const float code = shared_at<float>(__dp4a(indices, picker, map));
+          line[block] = nested_scale(code, absmax, offset);
+        }
+      }
+    }
   }
 
   MANYGPU_DEVICE void store(uint32_t stage) const {
@@ -85,9 +123,10 @@ class ScaleFetcher {
       const Square square = square_at(i);
       if (!square.exists) break;
 #pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        const int line = square.box * layout_.rows() + square.first_row + square.group + 8 * j;
-        shared_at<float4>(stage + layout_.scales_at() + line * kScaleLineBytes) = lines_[i][j];
+      for (int block = 0; block < 4; ++block) {
+        const int at = fetched_at(layout_, square.box * 4 + block, square.first_row, square.group);
+        shared_at<float4>(stage + at) = {lines_[i][0].at[block], lines_[i][1].at[block],
+                                         lines_[i][2].at[block], lines_[i][3].at[block]};
       }
     }
   }
@@ -99,6 +138,9 @@ class ScaleFetcher {
     int first_row, group, box;
     bool exists;
   };
+
+  // A scale serves 1 << shift() blocks.
+  MANYGPU_DEVICE int shift() const { return job_.weight.block_shift - kScaleBlockShift; }
 
   MANYGPU_DEVICE Square square_at(int i) const {
     const int index = i * kLanes + lane_index(), box_shift = layout_.depth_shift - 1;
@@ -141,38 +183,23 @@ class ScaleFetcher {
     }
   }
 
+  // Leaves a line's indices and their group's absmax in it, for `decode_nested`.
   template <class Indices>
-  MANYGPU_DEVICE void fetch_nested(int column, int shift, uint32_t map, float offset) {
+  MANYGPU_DEVICE void fetch_nested(int column, int shift) {
     const Weight& weight = job_.weight;
     const auto* all = static_cast<const uint8_t*>(weight.absmax);
-    uint32_t indices[kSquares][4] = {};
-    float absmax[kSquares][4] = {};
     for_each_line(column, [&](int i, int j, uint64_t box) {
       const uint64_t first = 4 * box >> shift;
-      indices[i][j] = __ldca(reinterpret_cast<const Indices*>(all + first));
-      absmax[i][j] = __ldca(weight.nested_absmax + first / MANYGPU_NESTED_BLOCK_SIZE);
+      const uint32_t indices = __ldca(reinterpret_cast<const Indices*>(all + first));
+      lines_[i][j].at[0] = bit_cast<float>(indices);
+      lines_[i][j].at[1] = __ldca(weight.nested_absmax + first / MANYGPU_NESTED_BLOCK_SIZE);
     });
-    wait_for_copies<0>();
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < kSquares; ++i) {
-      if (!square_at(i).exists) break;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        const auto decode = [&](int block) {
-          const int byte = block * sizeof(Indices) / 4;
-          const uint32_t code_at = __dp4a(indices[i][j], uint32_t{sizeof(float)} << 8 * byte, map);
-          return nested_scale(shared_at<float>(code_at), absmax[i][j], offset);
-        };
-        lines_[i][j] = {decode(0), decode(1), decode(2), decode(3)};
-      }
-    }
   }
 
   const Linear& job_;
   const MmaLayout& layout_;
   const Extent& extent_;
-  float4 lines_[kSquares][4];
+  Floats<4> lines_[kSquares][4];
 };
 
 }  // namespace manygpu::four_bit

@@ -30,9 +30,10 @@ struct TileKind {
 };
 
 // From most tokens to fewest. Of two with the same tokens, the second serves only its most groups.
-inline constexpr TileKind kTileKinds[] = {
-    {256, 2}, {224, 2}, {192, 3}, {160, 3}, {144, 3}, {128, 3}, {128, 4}, {112, 3}, {112, 4},
-    {96, 3},  {96, 4},  {80, 3},  {64, 3},  {64, 4},  {48, 3},  {48, 4},  {32, 4},  {16, 4}};
+inline constexpr TileKind kTileKinds[] = {{256, 2}, {224, 2}, {192, 3}, {160, 3}, {144, 3},
+                                          {128, 3}, {128, 4}, {112, 3}, {112, 4}, {96, 3},
+                                          {96, 4},  {80, 3},  {64, 3},  {64, 4},  {48, 3},
+                                          {48, 4},  {32, 4},  {24, 4},  {16, 4}};
 
 // The start of shared memory. The weight's stages follow it, and then those of x.
 struct alignas(kStageAlignment) WgmmaShared {

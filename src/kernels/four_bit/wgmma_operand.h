@@ -4,8 +4,8 @@
 // every eight columns it needs those from 2t on, which are byte t of each word of the row.
 #pragma once
 
-#include "device/async_copy.h"
 #include "device/shared_access.h"
+#include "kernels/four_bit/scale_prefetch.h"
 #include "kernels/four_bit/wgmma_layout.h"
 
 namespace manygpu::four_bit {
@@ -29,9 +29,7 @@ class ScaleFetch {
   MANYGPU_DEVICE void move_to(int warp_row) { warp_row_ = __shfl_sync(~0u, warp_row, 0); }
 
   MANYGPU_DEVICE void prefetch(int step) const {
-    const size_t size = weight_.nested_absmax ? 1 : sizeof(float);
-    prefetch_to_l2(static_cast<const char*>(weight_.absmax) +
-                   block_at(lane_index() % 2, step) * size);
+    prefetch_scale(weight_, block_at(lane_index() % 2, step));
   }
 
   MANYGPU_DEVICE void fetch(int step) {

@@ -24,10 +24,12 @@ _HALF_TYPES = ("bfloat16", "float16")
 _TILE_DEPTHS = {"mma": 576, "wgmma": 768, "mfma": 576, "wmma": 576}
 # Each of Hopper's kernels for many tokens, as the tokens and the most warpgroups of its tile.
 _WGMMA_TILES = (
-    *product((16, 32, 48, 64, 96, 112, 128), [4]),
+    *product((16, 24, 32, 48, 64, 96, 112, 128), [4]),
     *product((48, 64, 80, 96, 112, 128, 144, 160, 192), [3]),
     *product((224, 256), [2]),
 )
+# The warps of NVIDIA's other kernels take 1, 2, 3, 4 or 8 tiles of eight tokens.
+_TOKENS_AND_SPLITS = ((3, 2), (13, 2), (19, 3), (27, 1), (35, 1))
 _EVEN_SHARES = 0  # in place of a count of splits
 _OTHER_GPUS = ("sm_75", "sm_80", "sm_89", "sm_120")
 
@@ -125,10 +127,21 @@ def _long_blocks(place: Place) -> None:
 def _scales_for_few_rows(place: Place) -> None:
     """A line of scales may span two stages, and a split may begin in the middle of one."""
     for depth, block_size, (warps, tokens) in product(
-        (1536, 1792), (64, 128), ((4, 2), (8, 2), (16, 9), (4, 20), (4, 40))
+        (1536, 1792), (64, 128), ((4, 2), (8, 2), (16, 9), (4, 20), (4, 31), (4, 40))
     ):
         q = random_weight((70, depth), block_size=block_size)
         with forced(row_warps=2, warps=warps, splits=2, stages=2, wgmma=0):
+            check_product(place, q, tokens)
+        _expect_variant(place, q, on_matrix_cores=True)
+
+
+def _refilled_scales(place: Place) -> None:
+    """The warps that fetch scales go round the ring, whether it has fewer stages than them or more."""
+    for (block_size, nested), (stages, tokens) in product(
+        ((64, True), (128, True), (1024, True), (256, False)), ((2, 1), (3, 10), (4, 17), (5, 30))
+    ):
+        q = random_weight((40, 2816), block_size=block_size, nested=nested)
+        with forced(row_warps=2, warps=4, splits=1, stages=stages, wgmma=0):
             check_product(place, q, tokens)
         _expect_variant(place, q, on_matrix_cores=True)
 
@@ -215,7 +228,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"linear_4bit any K {dtype}", partial(_any_depth, dtype=dtype))
     for dtype in _HALF_TYPES:
         yield Case(f"linear_4bit rows kernel {dtype}", partial(_without_matrix_cores, dtype=dtype))
-        for cores, (tokens, splits) in product(_TILE_DEPTHS, ((3, 2), (13, 2), (19, 3), (35, 1))):
+        for cores, (tokens, splits) in product(_TILE_DEPTHS, _TOKENS_AND_SPLITS):
             run = partial(
                 _tiles, dtype=dtype, tokens=tokens, splits=splits, depth=_TILE_DEPTHS[cores]
             )
@@ -233,11 +246,12 @@ def cases() -> Iterator[Case]:
         yield Case(f"linear_4bit {tokens} rows in many tiles", run, "medium", ("wgmma",))
     yield Case("linear_4bit long blocks", _long_blocks, requires=("wgmma",))
     yield Case("linear_4bit scales for few rows", _scales_for_few_rows, requires=("wgmma",))
+    yield Case("linear_4bit refilled scales", _refilled_scales, requires=("wgmma",))
     yield Case("linear_4bit block sizes", _block_sizes)
     yield Case("linear_4bit views", _views)
     yield Case("linear_4bit empty", _empty)
     yield Case("linear_4bit NaN", _not_a_number_stays_in_its_row)
-    for tokens, depth in product((1, 8, 16, 32, 130), (6208, 6400)):
+    for tokens, depth in product((1, 8, 16, 23, 32, 130), (6208, 6400)):
         run = partial(_layouts, tokens=tokens, depth=depth)
         yield Case(f"linear_4bit layouts of {tokens} x {depth}", run, "medium", ("mma",))
     for shape, nested in (((1024, 4096), True), ((900, 2880), False)):
