@@ -124,6 +124,13 @@ def test_the_weights_gradient_is_within_twice_pytorchs_error(
     assert weights_error <= 2
 
 
+def test_many_small_chunks_do_not_wear_down_the_gradient_of_a_bias(device):
+    x, w, b, labels = problem(device, torch.float32, (16_384,), 32, 512)
+    loss = linear_cross_entropy(x, w, labels, b, chunk_size=16)
+    for error in errors_over_pytorchs(loss, (x, w, b), labels, 1):
+        assert error <= 2
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("vocabulary", [203, 256])
 @pytest.mark.parametrize("low_memory", [False, True])

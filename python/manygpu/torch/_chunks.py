@@ -39,7 +39,7 @@ def allocate(
         (x.shape[:1], torch.int64),
         (x.shape, x.dtype),
         (weight.shape, sum_dtype),
-        (weight.shape[:1], torch.float32),
+        (weight.shape[:1], torch.float64),  # many small chunks would wear down a float32 sum
         ((x.shape[0], 4), torch.float32),
     )
     pairs = zip(wanted, layouts, strict=True)

@@ -28,7 +28,7 @@ def _settings(values: Sequence[Any]) -> tuple[Plan, Options]:
 
 
 def _in_dtypes_of(results: Results, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
-    grad_bias = results.grad_bias if bias is None else results.grad_bias.to(bias.dtype)
+    grad_bias = results.grad_bias.to((weight if bias is None else bias).dtype)
     return (*results[:4], results.grad_weight.to(weight.dtype), grad_bias, results.row_summary)
 
 
