@@ -20,6 +20,11 @@ MANYGPU_DEVICE int offset_in_box(int line, int byte) {
   return line * kBoxLineBytes + (byte ^ line % 8 * 16);
 }
 
+// The same for lines of any power of two from 16 to 128 bytes. The order repeats every eight lines.
+MANYGPU_DEVICE int swizzled(int offset, int line_bytes) {
+  return offset ^ (offset / 8 & (line_bytes - 16));
+}
+
 MANYGPU_DEVICE void prefetch(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

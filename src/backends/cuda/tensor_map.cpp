@@ -33,8 +33,10 @@ CUresult encode(void* map, const BoxedMatrix& matrix) {
   const cuuint32_t steps[] = {1, 1, 1};
   const auto type =
       matrix.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_INT32;
-  const auto swizzle =
-      matrix.line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE;
+  const auto swizzle = matrix.line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                       : matrix.line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                       : matrix.line_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                                                 : CU_TENSOR_MAP_SWIZZLE_NONE;
   const auto promotion = matrix.fetched_bytes == 256   ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
                          : matrix.fetched_bytes == 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
                                                        : CU_TENSOR_MAP_L2_PROMOTION_L2_64B;

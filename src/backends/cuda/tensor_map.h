@@ -13,7 +13,7 @@ struct BoxedMatrix {
   int64_t row_bytes;
   int box_rows;             // each a line
   int boxes = 0;            // side by side, for `load_boxes`; the rows must then be whole lines
-  int line_bytes = 128;     // shorter lines are not swizzled
+  int line_bytes = 128;     // or 64, 32 or 16
   int fetched_bytes = 256;  // that L2 brings from memory at once: 64, 128 or 256
 };
 

@@ -16,12 +16,16 @@ bool is_in_packets(const Linear& job) {
 }
 
 #if MANYGPU_BUILT_WGMMA
-// Measured on an H100 and an H200. The kernels for few tokens keep their lead for longer where
-// their smallest blocks all run at once, and K is too short to be worth sharing out.
+// Measured on an H100 and an H200. The kernels for few tokens keep their lead for longer if their
+// smallest blocks all run at once, unless wgmma gains more by sharing out a long K.
 bool prefers_wgmma(const Device& device, const Linear& job) {
-  const bool is_small = job.n <= 32 * device.compute_units && job.k <= 4096 && job.k < 4 * job.n;
-  if (supports_tma(device, job)) return job.m > (is_small ? 32 : 16);
-  return job.m > (is_small ? 12 : 8);
+  const int64_t rows_at_once = 32 * device.compute_units;
+  const bool fills_gpu = job.n > rows_at_once * 7 / 8,
+             is_short = job.k <= 4096 && job.k < 4 * job.n;
+  const bool keeps_lead =
+      job.n <= rows_at_once && (is_short || job.n < 512 || (fills_gpu && job.weight.nested_absmax));
+  if (supports_tma(device, job)) return job.m > (keeps_lead ? 32 : 16);
+  return job.m > (keeps_lead && is_short ? 12 : 8);
 }
 #endif
 

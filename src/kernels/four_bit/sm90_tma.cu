@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(resident_threads(kTiles))
   meet_at_named_barrier(kBarriersReady, blockDim.x);
   // These touch global memory only after a stage, which the helpers fill after their wait.
   if (helper < 0) return block.multiply<T, kTiles>(maps.source);
-  block.bring_scales(helper - 1);
+  block.bring_scales<kTiles>(helper - 1);
 }
 
 // Only Hopper has been measured; its capability stands for it here.
@@ -57,28 +57,29 @@ static void launch_tma(const Queue& queue, const Maps& maps, const Tiled& tiled,
   });
 }
 
-static void map_scales(const Linear& job, const MmaLayout& layout, Maps& maps) {
+static void map_scales(const Linear& job, const MmaPlan& plan, Maps& maps) {
+  const MmaLayout& layout = plan.layout;
   const Weight& weight = job.weight;
   const int64_t row_bytes = (job.k >> weight.block_shift) * sizeof(float);
   maps.source = {.is_copied = false, .shift = kScaleBlockShift};
   if (weight.nested_absmax || weight.block_shift > kScaleBlockShift + 1 ||
-      row_bytes % kScaleLineBytes != 0) {
+      row_bytes % kScaleLineBytes != 0 || !has_spare_registers(plan.tiles)) {
     return;
   }
   maps.source = {.is_copied = true, .shift = weight.block_shift};
-  maps.source.boxes = std::max(maps.source.box_at(layout.depth()), 1);
+  maps.source.line_bytes = std::max(maps.source.piece_at(layout.depth()), +kScaleLineBytes);
   runtime::encode_tensor_map(&maps.scales, {.data = weight.absmax,
                                             .element_bytes = 1,
                                             .rows = job.n,
                                             .columns = row_bytes,
                                             .row_bytes = row_bytes,
                                             .box_rows = layout.rows(),
-                                            .boxes = maps.source.boxes,
-                                            .line_bytes = kScaleLineBytes,
+                                            .line_bytes = maps.source.line_bytes,
                                             .fetched_bytes = 64});
 }
 
-static Maps maps_for(const Linear& job, const MmaLayout& layout) {
+static Maps maps_for(const Linear& job, const MmaPlan& plan) {
+  const MmaLayout& layout = plan.layout;
   const auto encode = [](TensorMap& map, const void* data, int64_t rows, int64_t row_bytes,
                          int box_rows, int stage_row_bytes) {
     runtime::encode_tensor_map(&map, {.data = data,
@@ -92,16 +93,17 @@ static Maps maps_for(const Linear& job, const MmaLayout& layout) {
   Maps maps;
   encode(maps.weights, job.weight.packed, job.n, job.k / 2, layout.rows(), layout.depth() / 2);
   encode(maps.x, job.x, job.m, job.k * 2, layout.tokens, layout.depth() * 2);
-  map_scales(job, layout, maps);
+  map_scales(job, plan, maps);
   return maps;
 }
 
 void run_tma(const Queue& queue, const Linear& job) {
   queue.name_variant("tma");
   MmaPlan plan = plan_mma(queue, job);
-  if (ends_with_x(plan.tiles)) plan.layout.tokens = std::min<int64_t>(plan.layout.tokens, job.m);
+  if (has_spare_registers(plan.tiles))
+    plan.layout.tokens = std::min<int64_t>(plan.layout.tokens, job.m);
   const Tiled tiled = begin_tiled(queue, job, plan.layout.depth(), plan.splits);
-  const Maps maps = maps_for(job, plan.layout);
+  const Maps maps = maps_for(job, plan);
   const auto launch = job.type == MANYGPU_BFLOAT16 ? launch_tma<BFloat16> : launch_tma<Float16>;
   for_each_grid(job, plan.layout.tokens, plan.layout.rows(), plan.splits,
                 [&](const Grid& grid) { launch(queue, maps, tiled, plan, grid); });

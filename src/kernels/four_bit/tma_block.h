@@ -8,16 +8,16 @@
 #include "kernels/four_bit/mma_block.h"
 #include "kernels/four_bit/mma_warp.h"
 #include "kernels/four_bit/scale_prefetch.h"
-#include "kernels/four_bit/tma_scales.h"
+#include "kernels/four_bit/tma_scale_fetcher.h"
 
 namespace manygpu::four_bit {
 
 constexpr int kBarriersReady = 1, kMultipliers = 2;  // named barriers
 constexpr int kHelperWarps = 1 + kScaleWarps;
 
-// Whether a stage's last tile has room only for the tokens that exist. The copy engine is slower to
-// fill a line with zeros than to read it, but eight tiles have no registers for the addresses.
-MANYGPU_ANYWHERE constexpr bool ends_with_x(int tiles) { return tiles < 8; }
+// Whether the warps have registers to spare for what eases the copy engine's work: they read scales
+// as it leaves them, and a stage has only the tokens that exist, as zeros are slow to fill in.
+MANYGPU_ANYWHERE constexpr bool has_spare_registers(int tiles) { return tiles < 8; }
 
 struct Maps {
   TensorMap weights, x, scales;
@@ -45,11 +45,10 @@ struct Block {
     prefetch(maps.x);
     const bool is_copied = maps.source.is_copied;
     if (is_copied) prefetch(maps.scales);
-    // Where lanes store the scales, every lane on both sides arrives. Racecheck sees no other
-    // order.
+    // Where lanes store the scales, every lane on both sides arrives, as racecheck requires.
     barriers().init(layout.warps() * (is_copied ? 1 : kLanes), is_copied ? 1 : 1 + kLanes);
     prefetch_boxes(maps.weights, extent.row, extent.column / kBoxDepth);
-    if (is_copied) prefetch_boxes(maps.scales, extent.row, maps.source.box_at(extent.column));
+    if (is_copied) prefetch_box(maps.scales, extent.row, maps.source.piece_at(extent.column));
   }
 
   MANYGPU_DEVICE void prefetch_scales(int warp) const {
@@ -65,7 +64,7 @@ struct Block {
   // What lies past the last row, token or column arrives as zeros, and counts as bytes.
   MANYGPU_DEVICE void copy_stages(const Maps& maps) const {
     const ScaleSource& source = maps.source;
-    const int scale_bytes = source.is_copied ? source.boxes * layout.rows() * kScaleLineBytes : 0;
+    const int scale_bytes = source.is_copied ? layout.rows() * source.line_bytes : 0;
     wait_for_previous_kernel();
     RingPosition ring;
 #pragma unroll 1
@@ -77,22 +76,25 @@ struct Block {
       load_boxes(stage(ring) + layout.weight_bytes(), maps.x, extent.token,
                  column / (kLineBytes / 2), filled);
       if (source.is_copied) {
-        load_boxes(stage(ring) + layout.scales_at(), maps.scales, extent.row, source.box_at(column),
-                   filled);
+        load_box(stage(ring) + layout.scales_at(), maps.scales, extent.row, source.piece_at(column),
+                 filled);
       }
       ring.advance(layout.stages);
     }
   }
 
+  template <int kTiles>
   MANYGPU_DEVICE void bring_scales(int first_stage) const {
     // With more warps than stages, one could mistake an older phase for the one that it waits for.
     const int warps = min(kScaleWarps, layout.stages);
     if (first_stage >= warps) return;
-    wait_for_previous_kernel();
+    ScaleFetcher fetcher(tiled.job, layout, extent);
     const Weight& weight = tiled.job.weight;
     const uint32_t map = shared_address(memory + kNestedMapAt + first_stage * kNestedMapBytes);
     float offset = 0;
     if (weight.nested_absmax) {
+      // Before the branch, ptxas would move this ahead of the fetcher's set-up.
+      wait_for_previous_kernel();
 #pragma unroll
       for (int i = 0; i < MANYGPU_NESTED_CODES; i += kLanes) {
         copy_4_async(map + (i + lane_index()) * sizeof(float),
@@ -101,14 +103,14 @@ struct Block {
       commit_copies();
       offset = nested_offset(weight);
     }
-    ScaleFetcher fetcher(tiled.job, layout, extent);
+    wait_for_previous_kernel();
     RingPosition ring{.stage = first_stage};
 #pragma unroll 1
     for (int column = first_stage * layout.depth(); column < extent.depth;
          column += warps * layout.depth()) {
-      fetcher.fetch(column);
-      if (weight
-              .nested_absmax) {  // only now, so that the map and the first indices travel together
+      fetcher.fetch<!has_spare_registers(kTiles)>(column);
+      if (weight.nested_absmax) {
+        // Only now, so that the map and the first indices travel together.
         wait_for_copies<0>();
         __syncwarp();
         fetcher.decode_nested(map, offset);
@@ -130,18 +132,17 @@ struct Block {
                                  uint32_t table) const {
     ScaleReader<kReading> scales(layout, source, product.first_row(), product.first_column());
     const int end = pinned(extent.column + extent.depth);
-    const int stage_bytes = pinned(layout.stage_bytes()), depth = pinned(layout.depth());
     const int is_first_lane = pinned<int>(lane_index() == 0);
     Barriers& barriers = shared_at<Barriers>(table + kBarriersAt);
     meet();
     RingPosition ring;
     // Only a last stage can end before this warp's columns, and nothing waits to refill that.
 #pragma unroll 1
-    for (int column = extent.column + product.first_column(); column < end; column += depth) {
-      const uint32_t stage = table + kStagesAt + ring.stage * stage_bytes;
+    for (int left = extent.depth - product.first_column(); left > 0; left -= layout.depth()) {
+      const uint32_t stage = table + kStagesAt + ring.stage * layout.stage_bytes();
       barriers.filled[ring.stage].wait(ring.lap);
       product.template add_stage<true>(
-          stage, [&](int block) { return scales.of_block(stage, column, block); });
+          stage, [&](int block) { return scales.of_block(stage, end - left, block); });
       constexpr bool kAllArrive = kReading == Reading::fetched;
       if (!kAllArrive) __syncwarp();
       if (kAllArrive || is_first_lane) barriers.emptied[ring.stage].arrive();
@@ -153,11 +154,9 @@ struct Block {
   MANYGPU_DEVICE void multiply(const ScaleSource& source) const {
     fill_table(tiled, reinterpret_cast<Packet*>(memory), layout.warps());
     const uint32_t table = pinned(shared_address(memory));
-    WarpProduct<T, kTiles, 64, ends_with_x(kTiles)> product(layout, extent.tokens, table);
-    if (!source.is_copied) {
+    WarpProduct<T, kTiles, 64, has_spare_registers(kTiles)> product(layout, extent.tokens, table);
+    if (!has_spare_registers(kTiles) || !source.is_copied) {
       add_stages<Reading::fetched>(product, source, table);
-    } else if constexpr (kTiles == 8) {  // there are no registers to keep a scale in
-      add_stages<Reading::each>(product, source, table);
     } else if (source.shift == kScaleBlockShift) {
       add_stages<Reading::pair>(product, source, table);
     } else {

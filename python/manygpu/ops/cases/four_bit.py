@@ -136,7 +136,7 @@ def _scales_for_few_rows(place: Place) -> None:
 
 
 def _refilled_scales(place: Place) -> None:
-    """The warps that fetch scales go round the ring, whether it has fewer stages than them or more."""
+    """The warps that fetch scales go round a ring that has fewer stages than them, or more."""
     for (block_size, nested), (stages, tokens) in product(
         ((64, True), (128, True), (1024, True), (256, False)), ((2, 1), (3, 10), (4, 17), (5, 30))
     ):
