@@ -22,11 +22,15 @@ def expected_of(x, w, b, labels, **options):
     return reference(functional.linear(x.double(), w.double(), b.double()), labels, **options)
 
 
-def errors_over_pytorchs(loss, leaves, labels, upstream, **options):
+def errors_over_pytorchs(loss, leaves, labels, upstream, class_weight=None, **options):
     """For each leaf, its gradient's error against float64, over plain PyTorch's in its dtype."""
     exact = [each.detach().double().requires_grad_() for each in leaves]
-    exact_loss = functional.cross_entropy(functional.linear(*exact), labels, **options)
-    plain_loss = functional.cross_entropy(functional.linear(*leaves).float(), labels, **options)
+    exact_loss, plain_loss = (
+        functional.cross_entropy(
+            logits, labels, None if class_weight is None else class_weight.to(logits), **options
+        )
+        for logits in (functional.linear(*exact), functional.linear(*leaves).float())
+    )
     expected = torch.autograd.grad(upstream * exact_loss, exact)
     theirs, ours = (torch.autograd.grad(upstream * each, leaves) for each in (plain_loss, loss))
     return [
@@ -165,6 +169,39 @@ def test_an_upstream_gradient_that_undoes_the_mean(device, options, ignored, ups
     loss = linear_cross_entropy(x, w, labels, **options)
     for error in errors_over_pytorchs(loss, (x, w), labels, upstream, **shared):
         assert error <= 2
+
+
+@pytest.mark.parametrize("chunk_size", [None, 256])
+@pytest.mark.parametrize(
+    ("rows", "usual", "rare", "reduction", "upstream"),
+    [
+        (1028, 1, 0, "mean", 1),
+        (1028, 0.3, 0, "mean", 1),
+        (1024, 1, 0, "mean", 1020),
+        (1024, 1, 3, "mean", 1032),
+        (1024, 0.3, 0.3, "sum", 1 / 0.3),
+    ],
+)
+def test_class_weights_that_leave_pytorchs_gradient_round(
+    device, chunk_size, rows, usual, rare, reduction, upstream
+):
+    x, w, _, _ = problem(device, torch.bfloat16, (rows + 3,), 32, 4096)
+    w.data /= 8
+    labels = torch.randint(1, 4096, (rows + 3,), device=device)
+    labels[:4], labels[-3:] = 0, -100
+    weight = torch.full((4096,), float(usual), device=device)
+    weight[0] = rare
+    options = {"class_weight": weight, "reduction": reduction}
+    loss = linear_cross_entropy(x, w, labels, chunk_size=chunk_size, **options)
+    for error in errors_over_pytorchs(loss, (x, w), labels, upstream, **options):
+        assert error <= 2
+
+
+@pytest.mark.parametrize("options", [{"n_items": float("inf")}, {"logit_scale": 1e-38}], ids=str)
+def test_a_vanishing_bfloat16_gradient_is_finite(device, options):
+    x, w, _, labels = problem(device, torch.bfloat16)
+    for gradient in gradients(linear_cross_entropy(x, w, labels, **options), x, w):
+        assert gradient.abs().max() < 1e-30
 
 
 @pytest.mark.parametrize("vocabulary", [4003, 4104])
@@ -333,3 +370,19 @@ def test_bad_arguments_are_named(changes, error, message):
     x, w, _, labels = problem("cpu")
     with pytest.raises(error, match=message):
         linear_cross_entropy(**{"input": x, "weight": w, "target": labels} | changes)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ignore_index", None),
+        ("ignore_index", 2**70),
+        ("label_smoothing", None),
+        ("logit_scale", "a"),
+    ],
+)
+def test_a_bad_option_is_named_in_every_dtype(dtype, name, value):
+    x, w, _, labels = problem("cpu", dtype)
+    with pytest.raises((TypeError, ValueError), match=name):
+        linear_cross_entropy(x, w, labels, **{name: value})

@@ -100,15 +100,19 @@ def run_chunks(
             add_weight_gradient(gradient, inputs, results.grad_weight, is_first=start == 0)
 
 
+def check_options(x: Tensor, classes: int, labels: Tensor, options: Options) -> None:
+    """The compiled module names what is wrong with them. A chunk of no rows costs it little."""
+    _core.cross_entropy_of_chunk(None, x.new_empty(0, classes), labels[:0], *options)
+
+
 def with_one_divisor(options: Options, labels: Tensor) -> Options:
     """Options under which the chunks' means add up to the whole mean."""
     if options.reduction != "mean" or options.n_items is not None:
         return options
-    kept = _metrics.kept_rows(labels, options)
-    count = kept.sum()
+    count = _metrics.kept_rows(labels, options).sum()
     if options.weight is None:
         return options._replace(n_items=count)
     # The z-loss divides by the count and the rest by the weights, so those take up the ratio.
     weight = options.weight.float()
-    total = weight[labels.long().clamp(0, len(weight) - 1)].where(kept, 0).sum()
+    total = _metrics.label_weights(labels, weight, options).sum()
     return options._replace(n_items=count, weight=weight * (count / total).where(total != 0, 0))

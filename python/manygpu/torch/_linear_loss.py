@@ -5,8 +5,9 @@ from torch import Tensor
 
 from manygpu.torch import _metrics
 from manygpu.torch._chunk_plan import Plan
+from manygpu.torch._chunks import check_options
 from manygpu.torch._linear_loss_operator import linear_loss_operator, wanted_gradients
-from manygpu.torch._operators import autocast_dtype, require_tensor
+from manygpu.torch._operators import autocast_dtype, is_plain, require_tensor
 from manygpu.torch._options import Options, constant, divisor, require_class_indices
 
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -64,10 +65,13 @@ def linear_cross_entropy(
     needed = [is_early and it is not None and it.requires_grad for it in (x, weight, bias)]
     plan = Plan(chunk_size, accum_dtype, bool(low_memory))
     wanted += wanted_gradients(needed, plan)
-    rounds_early = any(needed) and x.dtype == torch.bfloat16
-    assumed = _assumed_upstream(target, options) if rounds_early else None
+    labels, assumed = target.reshape(-1), None
+    if any(needed) and x.dtype == torch.bfloat16 and len(x):
+        if is_plain(x):
+            check_options(x, len(weight), labels, options)
+        assumed = _assumed_upstream(labels, options)
     loss, z_term, predictions = linear_loss_operator(
-        x, weight, bias, target.reshape(-1), assumed, wanted, *plan, *options
+        x, weight, bias, labels, assumed, wanted, *plan, *options
     )[:3]
 
     shape = target.shape if reduction == "none" else ()
@@ -82,18 +86,26 @@ def linear_cross_entropy(
     return _metrics.CrossEntropyOutput(loss.view(shape), z_term, accuracy, tokens)
 
 
-def _assumed_upstream(target: Tensor, options: Options) -> Tensor:
+def _assumed_upstream(labels: Tensor, options: Options) -> Tensor:
     """From 1 to 2, so that the gradient at a label of no probability is a power of two.
 
     Early in training that is nearly every label. Any other value would be rounded the same way in
     every row, before the true upstream gradient is known.
     """
-    count = target.new_ones(())
-    if options.reduction == "mean":
-        count = _metrics.kept_rows(target, options) if options.n_items is None else options.n_items
-    at_label = abs((1 - options.label_smoothing) * (options.logit_scale or 1)) or 1
-    mantissa, _ = torch.frexp(count.sum(dtype=torch.float32).to(target.device) / at_label)
-    return (2 * mantissa).clamp(min=1)
+    at_label: Tensor | float = (1 - options.label_smoothing) * (options.logit_scale or 1) or 1
+    if options.weight is None:
+        weights = _metrics.kept_rows(labels, options)
+    else:
+        weights = _metrics.label_weights(labels, options.weight, options)
+        # Weights that differ are left as they are, so that those that are round stay round.
+        largest = weights.amax()
+        is_shared = ((weights == largest) | (weights == 0)).all() & (largest != 0)
+        at_label = at_label * largest.where(is_shared, 1)
+    count = weights if options.n_items is None else options.n_items
+    if options.reduction != "mean":
+        count = labels.new_ones(())
+    mantissa, _ = torch.frexp(count.sum(dtype=torch.float32).to(labels.device) / abs(at_label))
+    return (2 * mantissa).clamp(1, 2)
 
 
 def _check_tensors(
