@@ -25,7 +25,7 @@ bool prefers_wgmma(const Device& device, const Linear& job) {
   const bool keeps_lead =
       job.n <= rows_at_once && (is_short || job.n < 512 || (fills_gpu && job.weight.nested_absmax));
   if (supports_tma(device, job)) return job.m > (keeps_lead ? 32 : 16);
-  return job.m > (keeps_lead && is_short ? 12 : 8);
+  return job.m > (keeps_lead && is_short && supports_mma(device, job) ? 12 : 8);
 }
 #endif
 

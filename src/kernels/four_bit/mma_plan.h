@@ -18,6 +18,11 @@ struct MmaPlan {
   int shared_bytes;
 };
 
+// What a kernel has measured to be better than the model's choice. 0 leaves it to the model.
+struct MmaChoices {
+  int warps = 16, row_warps = 0, splits = 0, stages = 0;
+};
+
 // Calls `visit` with the count of tiles as a constant.
 template <class Visit>
 void with_tiles(int tiles, Visit&& visit) {
@@ -57,14 +62,14 @@ inline int paired_shared_bytes(const Device& device) {
   return (device.shared_memory - kReservedPerBlock) / 2;
 }
 
-inline void fit_stages(const Queue& queue, MmaPlan& plan) {
+inline void fit_stages(const Queue& queue, int chosen, MmaPlan& plan) {
   const Device& device = queue.device();
   MmaLayout& layout = plan.layout;
   const int room = (plan.paired ? paired_shared_bytes(device) : device.shared_memory) - kStagesAt;
   // Stages beyond what hides the latency only delay the first.
   constexpr int kBytesUnderWay = 64 * 1024;
-  const int wanted =
-      queue.knob("stages", ceil_div(kBytesUnderWay, layout.stage_bytes()) + (plan.paired ? -2 : 1));
+  const int enough = ceil_div(kBytesUnderWay, layout.stage_bytes()) + (plan.paired ? -2 : 1);
+  const int wanted = queue.knob("stages", chosen ? chosen : enough);
   layout.stages = std::min(std::clamp(wanted, 2, +kMaxStages), room / layout.stage_bytes());
   // Blocks that start early would otherwise pair up on the first multiprocessors to come free.
   const int least = plan.paired ? 0 : paired_shared_bytes(device) + kStageAlignment;
@@ -82,12 +87,13 @@ inline MmaPlan plan_tokens(const Device& device, const Linear& job) {
   return {.layout = {.tokens = tokens, .scale_width = 64}, .tiles = tiles};
 }
 
-inline MmaPlan plan_mma(const Queue& queue, const Linear& job) {
+inline MmaPlan plan_mma(const Queue& queue, const Linear& job, MmaChoices chosen = {}) {
   const Device& device = queue.device();
   MmaPlan plan = plan_tokens(device, job), best{};
   MmaLayout& layout = plan.layout;
-  const int most_warps = std::clamp<int>(queue.knob("warps", 16), 2, most_warps_for(plan.tiles));
-  const int forced_rows = std::min<int>(queue.knob("row_warps", 0), most_warps / 2);
+  const int most_warps =
+      std::clamp<int>(queue.knob("warps", chosen.warps), 2, most_warps_for(plan.tiles));
+  const int forced_rows = std::min<int>(queue.knob("row_warps", chosen.row_warps), most_warps / 2);
   const int64_t token_groups = ceil_div<int64_t>(job.m, layout.tokens);
 
   float least = INFINITY;
@@ -108,8 +114,8 @@ inline MmaPlan plan_mma(const Queue& queue, const Linear& job) {
       if (2 * blocks > device.compute_units) break;
     }
   }
-  best.splits = queue.knob("splits", best.splits);
-  fit_stages(queue, best);
+  best.splits = queue.knob("splits", chosen.splits ? chosen.splits : best.splits);
+  fit_stages(queue, chosen.stages, best);
   return best;
 }
 

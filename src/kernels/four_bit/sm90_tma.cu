@@ -97,9 +97,23 @@ static Maps maps_for(const Linear& job, const MmaPlan& plan) {
   return maps;
 }
 
+// Measured on an H100 and an H200. Pairs of blocks with small stages start soonest, but the larger
+// pairs lose their lead with more tokens, and over a long K.
+static MmaChoices choices_for(const Device& device, const Linear& job) {
+  if (job.m > kTileTokens || job.k <= 1024) return {};
+  const int64_t row_warps_per_unit = ceil_div<int64_t>(job.n, kWarpRows * device.compute_units);
+  if (row_warps_per_unit == 2) {
+    return {.warps = 4, .row_warps = 1, .splits = 1, .stages = job.m < 4 ? 4 : 3};
+  }
+  if (row_warps_per_unit != 4) return {};
+  if (job.k > 8192) return {.row_warps = 4, .splits = 1};
+  if (job.m <= 2) return {.warps = 4, .row_warps = 2, .splits = 1, .stages = 4};
+  return {};
+}
+
 void run_tma(const Queue& queue, const Linear& job) {
   queue.name_variant("tma");
-  MmaPlan plan = plan_mma(queue, job);
+  MmaPlan plan = plan_mma(queue, job, choices_for(queue.device(), job));
   if (has_spare_registers(plan.tiles))
     plan.layout.tokens = std::min<int64_t>(plan.layout.tokens, job.m);
   const Tiled tiled = begin_tiled(queue, job, plan.layout.depth(), plan.splits);

@@ -137,12 +137,21 @@ def _scales_for_few_rows(place: Place) -> None:
 
 def _refilled_scales(place: Place) -> None:
     """The warps that fetch scales go round a ring that has fewer stages than them, or more."""
-    for (block_size, nested), (stages, tokens) in product(
-        ((64, True), (128, True), (1024, True), (256, False)), ((2, 1), (3, 10), (4, 17), (5, 30))
+    for (block_size, nested), (stages, warps, tokens) in product(
+        ((64, True), (128, True), (1024, True), (256, False)),
+        ((2, 8, 1), (3, 4, 10), (4, 4, 17), (5, 4, 30), (2, 8, 30), (2, 8, 40)),
     ):
-        q = random_weight((40, 2816), block_size=block_size, nested=nested)
-        with forced(row_warps=2, warps=4, splits=1, stages=stages, wgmma=0):
+        q = random_weight((41, 2816), block_size=block_size, nested=nested)
+        with forced(row_warps=2, warps=warps, splits=1, stages=stages, wgmma=0):
             check_product(place, q, tokens)
+        _expect_variant(place, q, on_matrix_cores=True)
+
+
+def _paired_blocks(place: Place) -> None:
+    """With more blocks than multiprocessors, two share each."""
+    for rows, nested, tokens in product((6145, 14_336), (False, True), (1, 7)):
+        q = random_weight((rows, 2816), nested=nested)
+        check_product(place, q, tokens)
         _expect_variant(place, q, on_matrix_cores=True)
 
 
@@ -199,7 +208,7 @@ def _layer(place: Place, shape: tuple[int, int], nested: bool) -> None:
 
 def _posing_as(place: Place, processor: str) -> None:
     with forced(processor=processor):
-        for tokens in (1, 16, 64):
+        for tokens in (1, 16, 20, 64):
             check_product(place, random_weight((300, 2048), nested=True), tokens)
 
 
@@ -247,6 +256,7 @@ def cases() -> Iterator[Case]:
     yield Case("linear_4bit long blocks", _long_blocks, requires=("wgmma",))
     yield Case("linear_4bit scales for few rows", _scales_for_few_rows, requires=("wgmma",))
     yield Case("linear_4bit refilled scales", _refilled_scales, requires=("wgmma",))
+    yield Case("linear_4bit paired blocks", _paired_blocks, "medium", ("wgmma",))
     yield Case("linear_4bit block sizes", _block_sizes)
     yield Case("linear_4bit views", _views)
     yield Case("linear_4bit empty", _empty)
