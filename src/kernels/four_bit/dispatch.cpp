@@ -20,12 +20,12 @@ bool is_in_packets(const Linear& job) {
 // smallest blocks all run at once, unless wgmma gains more by sharing out a long K.
 bool prefers_wgmma(const Device& device, const Linear& job) {
   const int64_t rows_at_once = 32 * device.compute_units;
-  const bool fills_gpu = job.n > rows_at_once * 7 / 8,
-             is_short = job.k <= 4096 && job.k < 4 * job.n;
-  const bool keeps_lead =
-      job.n <= rows_at_once && (is_short || job.n < 512 || (fills_gpu && job.weight.nested_absmax));
-  if (supports_tma(device, job)) return job.m > (keeps_lead ? 32 : 16);
-  return job.m > (keeps_lead && is_short && supports_mma(device, job) ? 12 : 8);
+  const bool is_short = job.n <= rows_at_once && job.k <= 4096 && job.k < 4 * job.n;
+  if (!supports_tma(device, job)) return job.m > (is_short && supports_mma(device, job) ? 12 : 8);
+  if (is_short || job.n < 512) return job.m > 32;
+  if (!job.weight.nested_absmax || job.n > rows_at_once) return job.m > 16;
+  if (job.n > rows_at_once * 7 / 8) return job.m > 32;
+  return job.m > (job.n > rows_at_once / 2 ? 16 : 8);
 }
 #endif
 

@@ -102,11 +102,14 @@ static Maps maps_for(const Linear& job, const MmaPlan& plan) {
 static MmaChoices choices_for(const Device& device, const Linear& job) {
   if (job.m > kTileTokens || job.k <= 1024) return {};
   const int64_t row_warps_per_unit = ceil_div<int64_t>(job.n, kWarpRows * device.compute_units);
+  const bool is_long = job.k > 8192;
   if (row_warps_per_unit == 2) {
+    // If few multiprocessors get a pair, the others would be idle for long.
+    if (is_long && 2 * job.n < 3 * kWarpRows * device.compute_units) return {};
     return {.warps = 4, .row_warps = 1, .splits = 1, .stages = job.m < 4 ? 4 : 3};
   }
   if (row_warps_per_unit != 4) return {};
-  if (job.k > 8192) return {.row_warps = 4, .splits = 1};
+  if (is_long) return {.row_warps = 4, .splits = 1};
   if (job.m <= 2) return {.warps = 4, .row_warps = 2, .splits = 1, .stages = 4};
   return {};
 }
