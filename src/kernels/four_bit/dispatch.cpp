@@ -16,16 +16,17 @@ bool is_in_packets(const Linear& job) {
 }
 
 #if MANYGPU_BUILT_WGMMA
-// Measured on an H100 and an H200. The kernels for few tokens keep their lead for longer if their
-// smallest blocks all run at once, unless wgmma gains more by sharing out a long K.
-bool prefers_wgmma(const Device& device, const Linear& job) {
+// The most tokens at which the kernels for few tokens are ahead, on an H100 and an H200. They gain
+// where small blocks just fill the GPU. wgmma gains where it can share out a long K.
+int most_tokens_before_wgmma(const Device& device, const Linear& job) {
   const int64_t rows_at_once = 32 * device.compute_units;
+  const auto just_fills = [&](int64_t rows) { return job.n <= rows && job.n > rows * 7 / 8; };
   const bool is_short = job.n <= rows_at_once && job.k <= 4096 && job.k < 4 * job.n;
-  if (!supports_tma(device, job)) return job.m > (is_short && supports_mma(device, job) ? 12 : 8);
-  if (is_short || job.n < 512) return job.m > 32;
-  if (!job.weight.nested_absmax || job.n > rows_at_once) return job.m > 16;
-  if (job.n > rows_at_once * 7 / 8) return job.m > 32;
-  return job.m > (job.n > rows_at_once / 2 ? 16 : 8);
+  if (!supports_tma(device, job)) return is_short && supports_mma(device, job) ? 12 : 8;
+  if (is_short || job.n < 512 || (just_fills(2 * rows_at_once) && job.k <= 8192)) return 32;
+  if (!job.weight.nested_absmax) return 16;
+  if (just_fills(rows_at_once)) return 32;
+  return job.n > rows_at_once / 2 ? 16 : 8;
 }
 #endif
 
@@ -34,8 +35,8 @@ Variant variant_for(const Queue& queue, const Linear& job) {
   if (!is_in_packets(job)) return run_elements;
   if (job.type == MANYGPU_FLOAT32 || !queue.knob("matrix_cores", 1)) return run_rows;
 #if MANYGPU_BUILT_WGMMA
-  if (queue.knob("wgmma", prefers_wgmma(device, job)) && supports_wgmma(device, job))
-    return run_wgmma;
+  const bool has_many_tokens = job.m > most_tokens_before_wgmma(device, job);
+  if (queue.knob("wgmma", has_many_tokens) && supports_wgmma(device, job)) return run_wgmma;
   if (supports_tma(device, job)) return run_tma;
 #endif
 #if MANYGPU_BUILT_MMA
