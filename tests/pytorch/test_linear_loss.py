@@ -177,6 +177,7 @@ def test_an_upstream_gradient_that_undoes_the_mean(device, options, ignored, ups
     [
         (1028, 1, 0, "mean", 1),
         (1028, 0.3, 0, "mean", 1),
+        (1024, 0.51, 0.49, "mean", 1),
         (1024, 1, 0, "mean", 1020),
         (1024, 1, 3, "mean", 1032),
         (1024, 0.3, 0.3, "sum", 1 / 0.3),

@@ -109,10 +109,11 @@ def with_one_divisor(options: Options, labels: Tensor) -> Options:
     """Options under which the chunks' means add up to the whole mean."""
     if options.reduction != "mean" or options.n_items is not None:
         return options
-    count = _metrics.kept_rows(labels, options).sum()
+    kept = _metrics.kept_rows(labels, options)
+    count = kept.sum()
     if options.weight is None:
         return options._replace(n_items=count)
     # The z-loss divides by the count and the rest by the weights, so those take up the ratio.
     weight = options.weight.float()
-    total = _metrics.label_weights(labels, weight, options).sum()
+    total = weight[labels.long().clamp(0, len(weight) - 1)].where(kept, 0).sum()
     return options._replace(n_items=count, weight=weight * (count / total).where(total != 0, 0))

@@ -60,13 +60,15 @@ def linear_cross_entropy(
     x = input.reshape(target.numel(), input.shape[-1]).to(autocast_dtype(input) or input.dtype)
     # A gradient per row cannot be applied afterwards, and float16 would underflow without its own.
     has_float16 = any(it is not None and it.dtype == torch.float16 for it in (x, weight, bias))
-    is_early = torch.is_grad_enabled() and reduction != "none" and not has_float16
+    # In bfloat16, no one `_assumed_upstream` suits labels of different weights.
+    is_late = has_float16 or (x.dtype == torch.bfloat16 and class_weight is not None)
+    is_early = torch.is_grad_enabled() and reduction != "none" and not is_late
     wanted = [True, bool(return_z_loss), bool(return_token_accuracy or return_predicted_tokens)]
     needed = [is_early and it is not None and it.requires_grad for it in (x, weight, bias)]
     plan = Plan(chunk_size, accum_dtype, bool(low_memory))
     wanted += wanted_gradients(needed, plan)
     labels, assumed = target.reshape(-1), None
-    if any(needed) and x.dtype == torch.bfloat16 and len(x):
+    if any(needed) and x.dtype == torch.bfloat16:
         if is_plain(x):
             check_options(x, len(weight), labels, options)
         assumed = _assumed_upstream(labels, options)
@@ -92,19 +94,11 @@ def _assumed_upstream(labels: Tensor, options: Options) -> Tensor:
     Early in training that is nearly every label. Any other value would be rounded the same way in
     every row, before the true upstream gradient is known.
     """
-    at_label: Tensor | float = (1 - options.label_smoothing) * (options.logit_scale or 1) or 1
-    if options.weight is None:
-        weights = _metrics.kept_rows(labels, options)
-    else:
-        weights = _metrics.label_weights(labels, options.weight, options)
-        # Weights that differ are left as they are, so that those that are round stay round.
-        largest = weights.amax()
-        is_shared = ((weights == largest) | (weights == 0)).all() & (largest != 0)
-        at_label = at_label * largest.where(is_shared, 1)
-    count = weights if options.n_items is None else options.n_items
-    if options.reduction != "mean":
-        count = labels.new_ones(())
-    mantissa, _ = torch.frexp(count.sum(dtype=torch.float32).to(labels.device) / abs(at_label))
+    count = labels.new_ones(())
+    if options.reduction == "mean":
+        count = _metrics.kept_rows(labels, options) if options.n_items is None else options.n_items
+    at_label = abs((1 - options.label_smoothing) * (options.logit_scale or 1)) or 1
+    mantissa, _ = torch.frexp(count.sum(dtype=torch.float32).to(labels.device) / at_label)
     return (2 * mantissa).clamp(1, 2)
 
 

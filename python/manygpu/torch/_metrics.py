@@ -32,12 +32,6 @@ def kept_rows(labels: Tensor, options: Options) -> Tensor:
     return labels.long() != options.ignore_index  # -100 would wrap round in uint8
 
 
-def label_weights(labels: Tensor, weight: Tensor, options: Options) -> Tensor:
-    """Each row's class weight, and 0 where the row is ignored."""
-    of_labels = weight.float()[labels.long().clamp(0, len(weight) - 1)]
-    return of_labels.where(kept_rows(labels, options), 0)
-
-
 def token_accuracy(predictions: Tensor, labels: Tensor, options: Options) -> Tensor:
     kept = kept_rows(labels, options)
     correct = (predictions == labels.long()) & kept
