@@ -54,6 +54,10 @@ struct MmaLayout {
     return weight_bytes() + in_boxes(tokens, token, packet);
   }
   MANYGPU_ANYWHERE int scales_at() const { return weight_bytes() + tokens * depth() * 2; }
+  // Where lanes put a block's scales of rows g, g + 8, g + 16 and g + 24 from `first_row` on.
+  MANYGPU_ANYWHERE int four_scales_at(int block, int first_row, int group) const {
+    return scales_at() + (block * pitch() + first_row + group * 4) * sizeof(float);
+  }
   MANYGPU_ANYWHERE int stage_bytes() const {
     const int scales = depth() >> (scale_width == 32 ? 5 : 6);
     return round_up(scales_at() + scales * pitch() * 4, +kStageAlignment);

@@ -26,10 +26,8 @@ __global__ void __launch_bounds__(most_warps_for(kTiles) * kLanes)
   StageLoader<kScaleWidth> loader(tiled.job, layout, extent);
   WarpProduct<T, kTiles, kScaleWidth> product(layout, extent.tokens, table);
   const int stage_bytes = layout.stage_bytes(), ahead = (layout.stages - 1) * layout.depth();
-  const int first_scale =
-      product.first_column() / kScaleWidth * layout.pitch() + product.first_row();
-  const uint32_t scales_at =
-      pinned<uint32_t>(layout.scales_at() + (first_scale + lane_index() / 4 * 4) * sizeof(float));
+  const uint32_t scales_at = pinned<uint32_t>(layout.four_scales_at(
+      product.first_column() / kScaleWidth, product.first_row(), lane_index() / 4));
 
   wait_for_previous_kernel();
   float offset = 0;

@@ -61,7 +61,7 @@ static void map_scales(const Linear& job, const MmaPlan& plan, Maps& maps) {
   const MmaLayout& layout = plan.layout;
   const Weight& weight = job.weight;
   const int64_t row_bytes = (job.k >> weight.block_shift) * sizeof(float);
-  maps.source = {.is_copied = false, .shift = kScaleBlockShift};
+  maps.source = {.is_copied = false};
   if (weight.nested_absmax || weight.block_shift > kScaleBlockShift + 1 ||
       row_bytes % kScaleLineBytes != 0 || !has_spare_registers(plan.tiles)) {
     return;

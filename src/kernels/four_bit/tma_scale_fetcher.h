@@ -25,7 +25,7 @@ class ScaleFetcher {
       const int first_row = (index >> box_shift) * kWarpRows;
       square.exists = first_row < layout.rows();
       square.box = pinned(index & ((1 << box_shift) - 1));
-      square.at = pinned(fetched_at(layout, square.box * 4, first_row, group));
+      square.at = pinned(layout.four_scales_at(square.box * 4, first_row, group));
       square.row = pinned(first_row + group);
     }
   }

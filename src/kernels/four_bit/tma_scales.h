@@ -63,19 +63,14 @@ class ScaleReader {
   float seconds_[4];
 };
 
-// Of rows g, g + 8, g + 16 and g + 24 from `first_row` on, for one of a stage's blocks.
-MANYGPU_DEVICE int fetched_at(const MmaLayout& layout, int block, int first_row, int group) {
-  return layout.scales_at() + (block * layout.pitch() + first_row + group * 4) * sizeof(float);
-}
-
 template <>
 class ScaleReader<Reading::fetched> {
  public:
   MANYGPU_DEVICE ScaleReader(const MmaLayout& layout, const ScaleSource&, int first_row,
                              int first_column)
       : layout_(layout),
-        at_(pinned<uint32_t>(
-            fetched_at(layout, first_column >> kScaleBlockShift, first_row, lane_index() / 4))) {}
+        at_(pinned<uint32_t>(layout.four_scales_at(first_column >> kScaleBlockShift, first_row,
+                                                   lane_index() / 4))) {}
 
   MANYGPU_DEVICE float4 of_block(uint32_t stage, int, int block) const {
     return shared_at<float4>(stage + at_ + block * layout_.pitch() * sizeof(float));
